@@ -1,0 +1,77 @@
+"""Sequential reads, of unchanged files on global and of undrained data."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ..case import Case, Contender, Sample, on_each
+from ..job import Warren
+from ..load import Load
+from ..mounts import Direct, Mergerfs, Mount
+from ..settings import GIB, KIB, MIB, Settings
+from ..site import Site
+from ..workloads import Existing, against_peers, load_case, overlays
+
+# Record size and volume.
+SIZES = {"4k": (4 * KIB, 128 * MIB), "128k": (128 * KIB, GIB), "1m": (MIB, GIB)}
+OF_DIRECT = 0.9
+
+
+def read_twice(load: Load, site: Site, views: list[Path]) -> tuple[float, float]:
+    seconds = load.run_in(site, "read", views), load.run_in(site, "read", views)
+    load.run_in(site, "check", views)
+    return seconds
+
+
+def unchanged(load: Load, mount: Mount) -> Sample:
+    site = mount.site
+    name = site.get(Existing(load))
+    load.run("evict", mount, name)
+    load.run("evict", site.get(Direct()), name)
+    cold, warm = read_twice(load, site, mount.views(name, load.workers))
+    return {"cold_s": cold, "warm_s": warm}
+
+
+def write_then_read(load: Load, mount: Mount, name: str) -> Sample:
+    load.run("write", mount, name)
+    # With several nodes, each worker reads its file through the next one.
+    first, second = read_twice(load, mount.site, mount.views(name, load.workers + 1)[1:])
+    return {"first_s": first, "second_s": second}
+
+
+def just_written(load: Load, mount: Mount) -> Sample:
+    with mount.directory() as name:
+        return write_then_read(load, mount, name)
+
+
+def undrained(load: Load, spec: Warren, site: Site) -> Sample:
+    job = site.get(spec.holding(load))
+    with job.directory() as name, job.undrained():
+        return write_then_read(load, job, name)
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    for workers, suffix in ((1, ""), (4, "-x4")):
+        for size, (record, volume) in SIZES.items():
+            load = Load(record, settings.scaled(volume // record // workers), workers=workers)
+            yield load_case(
+                f"global-{size}{suffix}",
+                load,
+                on_each(overlays(workers), partial(unchanged, load)),
+                [r for m in ("cold_s", "warm_s") for r in against_peers(m, of_direct=OF_DIRECT)],
+            )
+
+            load = Load(record, max(load.records // 4, 1), workers=workers)
+            jobs = [Warren("warren-same-node"), Warren("warren-other-node", max(workers, 2))]
+            yield load_case(
+                f"undrained-{size}{suffix}",
+                load,
+                on_each([Direct(), Mergerfs()], partial(just_written, load))
+                + [Contender(j.name, partial(undrained, load, j), j.program) for j in jobs],
+                [
+                    r
+                    for j in jobs
+                    for m in ("first_s", "second_s")
+                    for r in against_peers(m, j.name)
+                ],
+            )
