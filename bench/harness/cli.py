@@ -124,5 +124,8 @@ def main() -> int:
     except (UsageError, BenchError) as error:
         print(f"bench/run: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return 1
     except KeyboardInterrupt:
         return INTERRUPTED
