@@ -1,1 +1,8 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
 add_subdirectory(tools)
+add_subdirectory(support)
+add_subdirectory(system)
+add_subdirectory(apps)
+add_subdirectory(nfs)
