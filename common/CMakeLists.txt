@@ -1,0 +1,18 @@
+# Generated code is compiled and included as a third party's: its warnings are not ours to fix.
+add_library(warren_messages STATIC types.proto wire.proto journal.proto)
+protobuf_generate(TARGET warren_messages)
+target_include_directories(warren_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(warren_messages PRIVATE -w)
+target_link_libraries(warren_messages PUBLIC protobuf::libprotobuf-lite)
+
+add_library(warren_common STATIC
+  channel.cpp control.cpp mounts.cpp curve_network.cpp event_loop.cpp extent_map.cpp global_dir.cpp job_key.cpp posix.cpp
+  private_directory.cpp protocol.cpp result.cpp text.cpp worker_pool.cpp xattrs.cpp)
+target_include_directories(warren_common PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(warren_common
+  PUBLIC warren_messages absl::btree absl::flat_hash_map absl::flat_hash_set absl::strings
+         spdlog::spdlog Threads::Threads
+  PRIVATE PkgConfig::zmq PkgConfig::xxhash)
+target_precompile_headers(warren_common PRIVATE
+  <absl/container/btree_map.h> <absl/container/btree_set.h> <absl/container/flat_hash_map.h>
+  <absl/container/node_hash_map.h> <filesystem> <journal.pb.h> <spdlog/spdlog.h> <wire.pb.h>)

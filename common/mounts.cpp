@@ -1,0 +1,76 @@
+#include "warren/mounts.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <mntent.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include "warren/text.h"
+
+namespace warren {
+
+Path resolve_mountpoint(const Path& path) {
+  // O_PATH walks to the mount's root, but sends no request to it.
+  const Fd opened(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  return opened ? std::filesystem::read_symlink(opened.path())
+                : std::filesystem::absolute(path).lexically_normal();
+}
+
+std::optional<Mount> find_mount(const Path& point) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"),
+                                                    ::endmntent);
+  if (!table) check(-1, "cannot read /proc/self/mounts");
+  std::optional<Mount> found;
+  mntent entry{};
+  std::array<char, 65536> strings{};
+  while (::getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr) {
+    if (point != entry.mnt_dir) continue;
+    found.reset();
+    if (std::string_view(entry.mnt_type) == "fuse.warren") found = {point, entry.mnt_fsname};
+  }
+  return found;
+}
+
+void detach_mount(const Path& point, bool even_if_busy) {
+  const std::string context = "cannot unmount " + quote(point.native());
+  if (::umount2(point.c_str(), UMOUNT_NOFOLLOW | (even_if_busy ? MNT_DETACH : 0)) == 0) return;
+  if (errno == EPERM) {
+    const std::array<const char*, 5> arguments{"fusermount3", even_if_busy ? "-uzq" : "-uq", "--",
+                                               point.c_str()};
+    pid_t child = 0;
+    errno = ::posix_spawnp(&child, arguments[0], nullptr, nullptr,
+                           const_cast<char**>(arguments.data()), environ);
+    if (errno != 0) check(-1, context + ": fusermount3");
+    int status = 0;
+    ::waitpid(child, &status, 0);
+    if (status == 0) return;
+    errno = EBUSY;
+  }
+  if (errno == EBUSY) {
+    fail(EBUSY,
+         context + ": it is in use; end the programs that have files or their directory in it");
+  }
+  check(-1, context);
+}
+
+void clear_stale_mount(const Path& path) {
+  const Path point = resolve_mountpoint(path);
+  while (find_mount(point)) {
+    struct statfs usage {};
+    if (::statfs(point.c_str(), &usage) == 0 || (errno != ENOTCONN && errno != ECONNABORTED)) {
+      fail(EBUSY,
+           fmt::format("warren is already mounted on {}; unmount it, or choose another place",
+                       quote(point.native())));
+    }
+    detach_mount(point, true);
+  }
+}
+
+}  // namespace warren

@@ -1,0 +1,55 @@
+#include "warren/private_directory.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "warren/text.h"
+
+namespace warren {
+
+Path default_stage() {
+  const char* tmpdir = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+  return Path(tmpdir != nullptr && *tmpdir == '/' ? tmpdir : "/tmp") /
+         fmt::format("warren-{}", ::geteuid());
+}
+
+PrivateDirectory::PrivateDirectory(const Path& base, const std::string& job,
+                                   const std::string& name, const std::string& role)
+    : base_(std::filesystem::absolute(base)), path_(base_ / user_name() / job / name) {
+  std::error_code unreachable;
+  if (base_ != default_stage() && !std::filesystem::is_directory(base_, unreachable)) {
+    fail(ENOENT, fmt::format("{} is not a directory; create it, or give {} an existing one",
+                             quote(base.native()), role));
+  }
+  // Another job that ends may remove a parent between two of these steps.
+  constexpr int kAttempts = 10;
+  for (int attempts = 1;; ++attempts) {
+    const auto made = attempt([&] {
+      if (base_ == default_stage()) make_private_directory(base_);
+      make_private_directory(path_.parent_path().parent_path());
+      make_private_directory(path_.parent_path());
+      make_private_directory(path_);
+    });
+    if (made) break;
+    if (made.error().errnum != ENOENT || attempts == kAttempts) {
+      fail(made.error().errnum, fmt::format("{}; check {}", made.error().message, role));
+    }
+  }
+  lock_ = try_lock(path_ / "lock");
+  if (!lock_) {
+    fail(EBUSY, fmt::format("another warren process is using {}; stop it, or choose another name",
+                            quote(path_.native())));
+  }
+}
+
+void PrivateDirectory::remove() {
+  lock_ = {};
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+  remove_empty_directories(path_.parent_path(),
+                           base_ == default_stage() ? base_ : base_ / user_name());
+}
+
+}  // namespace warren

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "warren/event_loop.h"
+#include "warren/global.h"
+#include "warren/network.h"
+
+namespace warren {
+
+struct CoordinatorOptions {
+  std::string job;
+  std::string listen;
+  Path state;  // The journal's local copy goes in STATE/USER/JOB/.coordinator.
+};
+
+// A running coordinator: its logic, its socket and its journal.
+class CoordinatorService {
+ public:
+  using OpenGlobal = std::function<std::unique_ptr<Global>(const GlobalDir&, const JobPaths&)>;
+
+  // Starts the job or resumes it. Throws, leaving nothing new behind, if it cannot.
+  static std::unique_ptr<CoordinatorService> start(EventLoop& loop, Network& network,
+                                                   const GlobalDir& global,
+                                                   const OpenGlobal& open_global,
+                                                   const CoordinatorOptions& options);
+  virtual ~CoordinatorService() = default;
+
+  virtual std::string endpoint() const = 0;
+  virtual pb::JobStatus status() const = 0;
+  // Lifts the job's pause and rate limits.
+  virtual void hurry() = 0;
+  // Drains, after waiting for all living nodes to leave if `await_nodes`. If none is left in the
+  // job, it then removes all traces of it.
+  virtual void finish(bool await_nodes, Callback<void> done) = 0;
+};
+
+}  // namespace warren
