@@ -1,0 +1,35 @@
+#pragma once
+
+#include "commits.h"
+#include "facts.h"
+#include "permissions.h"
+
+namespace warren {
+
+// What the handlers of requests work with.
+//
+// A handler answers its call, throws a Failure to refuse it, or returns without either once
+// something it asked has promised to retry the call. So it records no event before its last wait.
+struct Context {
+  Scheduler& scheduler;
+  Ledger& ledger;
+  const State& state;
+  Sessions& sessions;
+  Global& global;
+  Facts& facts;
+  Recalls& recalls;
+  Demand& demand;
+  Commits& commits;
+  Permissions permissions;
+
+  // A reply with the file's attributes.
+  pb::Reply describe(const CallPtr& call, FileId file) const {
+    pb::Reply reply;
+    reply.set_file(raw(file));
+    *reply.mutable_attr() = state.inode(file).attr;
+    reply.set_alone(recalls.grant_alone(file, call->node));
+    return reply;
+  }
+};
+
+}  // namespace warren

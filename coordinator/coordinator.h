@@ -1,0 +1,66 @@
+#pragma once
+
+#include "attr_requests.h"
+#include "job_requests.h"
+#include "name_requests.h"
+#include "reclaimer.h"
+
+namespace warren {
+
+// The coordinator's protocol logic, put together. It touches the world only through the scheduler,
+// the journal, global and `send`, so a simulation can stand in for them all.
+class Coordinator final : private Sessions::Observer {
+ public:
+  struct Options {
+    std::string job;
+    std::string clock_domain;
+    Stamp time_of_day;
+    uint64_t job_nonce = 0;
+  };
+
+  // Nothing may be received until `make_durable` has succeeded once: this epoch must be on record.
+  Coordinator(Scheduler& scheduler, Journal& journal, Replayed replayed, Global& global,
+              const Options& options, Sessions::Send send);
+
+  void receive(const std::string& route, Bytes message) { sessions_.receive(route, message); }
+  void make_durable(Callback<void> done) { ledger_.make_durable(std::move(done)); }
+  void hurry() { demand_.set_hurrying(true); }
+  void drain(Callback<void> done) { job_requests_.drain(std::move(done)); }
+  void declare_dead(NodeId node) { job_requests_.on_dead(node); }
+  pb::JobStatus status() const { return job_requests_.status(); }
+  const State& state() const { return ledger_.state(); }
+  bool is_publishing() const { return !publishing_.is_idle(); }
+
+ private:
+  void on_report(NodeId node, const pb::Request& request) override;
+  void on_call(const CallPtr& call) override;
+  void on_restart(NodeId node) override { drainer_.on_gone(node); }
+  void on_supplanted(NodeId node) override { job_requests_.on_dead(node); }
+  void on_output() override { settle_.ring_soon(); }
+
+  void on_job_call(const CallPtr& call);
+  void settle();
+  void send_output();
+  Task waker();
+
+  Alarm settle_;
+  Ledger ledger_;
+  Sessions sessions_;
+  Facts facts_;
+  Recalls recalls_;
+  Demand demand_;
+  Commits commits_;
+  Drainer drainer_;
+  Publishing publishing_;
+  Reclaimer reclaimer_;
+  NameLeases leases_;
+  Context context_;
+  LockRequests lock_requests_;
+  FileRequests file_requests_;
+  NameRequests name_requests_;
+  AttrRequests attr_requests_;
+  JobRequests job_requests_;
+  bool awaiting_journal_ = false;
+};
+
+}  // namespace warren

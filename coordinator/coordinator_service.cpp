@@ -1,0 +1,114 @@
+#include "warren/coordinator_service.h"
+
+#include "coordinator.h"
+#include "job_directory.h"
+#include "journal_files.h"
+#include "warren/private_directory.h"
+
+namespace warren {
+namespace {
+
+class Service final : public CoordinatorService {
+ public:
+  Service(EventLoop& loop, Network& network, const GlobalDir& global, const OpenGlobal& open_global,
+          const CoordinatorOptions& options)
+      : loop_(loop),
+        paths_(options.job),
+        listener_(network.listen(options.listen,
+                                 [this](const std::string& route, Bytes message) {
+                                   if (serving_) coordinator_->receive(route, message);
+                                 })),
+        local_(options.state, options.job, ".coordinator", "--state") {
+    try {
+      open_job(global, open_global, options.job);
+    } catch (const Failure&) {
+      if (is_new_job_ && job_directory_) job_directory_->remove();
+      if (is_new_job_ || !std::filesystem::exists(local_.path() / "journal")) local_.remove();
+      throw;
+    }
+    serving_ = true;
+  }
+
+  std::string endpoint() const override { return listener_->endpoint(); }
+  pb::JobStatus status() const override { return coordinator_->status(); }
+
+  void hurry() override { coordinator_->hurry(); }
+
+  void finish(bool await_nodes, Callback<void> done) override {
+    const pb::JobStatus now = status();
+    const auto is_up = [](const pb::NodeStatus& node) { return node.state() == "up"; };
+    if (await_nodes && std::any_of(now.nodes().begin(), now.nodes().end(), is_up)) {
+      return loop_.after(20ms, [this, done] { finish(true, done); });
+    }
+    if (std::exchange(finishing_, true)) return;
+    // A node that failed has said why, and the rest is for `warren recover`.
+    if (await_nodes && !now.errors().empty()) return done(Error{EIO, now.errors(0)});
+    coordinator_->drain([this, done](const Result<void>& drained) {
+      if (!drained) return done(drained);
+      const auto& members = coordinator_->state().members();
+      const auto is_present = [](const auto& member) {
+        return member.second.presence == pb::PRESENT;
+      };
+      if (std::any_of(members.begin(), members.end(), is_present)) {
+        return coordinator_->make_durable(done);
+      }
+      serving_ = false;
+      remove_job(done);
+    });
+  }
+
+ private:
+  void open_job(const GlobalDir& global, const OpenGlobal& open_global, const std::string& job) {
+    job_directory_.emplace(global, paths_);
+    is_new_job_ = !std::filesystem::exists(job_directory_->journal());
+    journal_.emplace(loop_, local_.path() / "journal", job_directory_->journal());
+    Replayed replayed = journal_->load();
+    const uint64_t known_nonce = replayed.state.job().job_nonce();
+    const Coordinator::Options options{job, clock_domain(), std::chrono::system_clock::now(),
+                                       known_nonce != 0 ? known_nonce : random_number() | 1U};
+    global_ = open_global(global, paths_);
+    job_directory_->place_marker(options.job_nonce);
+    coordinator_.emplace(loop_, *journal_, std::move(replayed), *global_, options,
+                         [this](const std::string& route, std::string message) {
+                           listener_->send(route, std::move(message));
+                         });
+    std::optional<Result<void>> durable;
+    coordinator_->make_durable([&](Result<void> result) { durable = std::move(result); });
+    loop_.run_until([&] { return durable.has_value(); });
+    durable->or_throw();
+  }
+
+  void remove_job(const Callback<void>& done) {
+    if (coordinator_->is_publishing() || journal_->is_busy()) {
+      return loop_.after(1ms, [this, done] { remove_job(done); });
+    }
+    journal_->close();
+    job_directory_->remove();
+    local_.remove();
+    done({});
+  }
+
+  EventLoop& loop_;
+  JobPaths paths_;
+  bool serving_ = false;
+  bool finishing_ = false;
+  bool is_new_job_ = false;
+  std::unique_ptr<Listener> listener_;
+  PrivateDirectory local_;
+  std::optional<JobDirectory> job_directory_;
+  std::optional<JournalFiles> journal_;
+  std::unique_ptr<Global> global_;
+  std::optional<Coordinator> coordinator_;
+};
+
+}  // namespace
+
+std::unique_ptr<CoordinatorService> CoordinatorService::start(EventLoop& loop, Network& network,
+                                                              const GlobalDir& global,
+                                                              const OpenGlobal& open_global,
+                                                              const CoordinatorOptions& options) {
+  check_label("job id", options.job);
+  return std::make_unique<Service>(loop, network, global, open_global, options);
+}
+
+}  // namespace warren

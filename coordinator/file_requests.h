@@ -1,0 +1,37 @@
+#pragma once
+
+#include "lock_requests.h"
+
+namespace warren {
+
+// Opening, closing, syncing, resizing and finding the data of regular files.
+class FileRequests {
+ public:
+  FileRequests(Context& context, LockRequests& locks) : job_(context), locks_(locks) {}
+
+  void report(NodeId node, const pb::Report& report);
+  void open(const CallPtr& call, FileId file, const pb::Open& request);
+  // The part of an open that cannot fail or wait.
+  void finish_open(const CallPtr& call, FileId file, const pb::Open& request, bool created);
+  void close(const CallPtr& call, const pb::Close& request);
+  void sync(const CallPtr& call, const pb::Sync& request);
+  void locate(const CallPtr& call, const pb::Span& span);
+  void append(const CallPtr& call, FileId file);
+  void allocate(const CallPtr& call, const pb::Allocate& request);
+
+  // The other nodes must have been told.
+  void resize(NodeId node, FileId file, Offset size);
+  // Closes what a process that has ended had open.
+  void close_all(NodeId node);
+
+ private:
+  const Inode& regular_file(FileId file) const;
+  bool can_rewrite(FileId file) const;
+  void release(const pb::Handle& handle, bool dirty);
+  void drop_set_id(FileId file);
+
+  Context& job_;
+  LockRequests& locks_;
+};
+
+}  // namespace warren

@@ -1,0 +1,60 @@
+#include "job_directory.h"
+
+#include <fcntl.h>
+#include <sys/xattr.h>
+
+#include "warren/text.h"
+#include "warren/xattrs.h"
+
+namespace warren {
+
+void JobDirectory::create() const {
+  // Other users' jobs may share global, and need the same rights in this directory as in global.
+  const mode_t shared = (status_of(global_.fd()).attr.mode() & (ACCESSPERMS | S_ISGID)) | S_ISVTX;
+  const Path warren_dir = global_.locate(kWarrenDir).path;
+  if (::mkdir(warren_dir.c_str(), shared) != 0 && errno != EEXIST) check(-1, "cannot create it");
+  make_private_directory(global_.locate(paths_.dir).path);
+  const Path files = global_.locate(paths_.files()).path;
+  make_private_directory(files);
+  // A file inherits from the directory that the job put it in, not from where it drains.
+  check(::chmod(files.c_str(), S_IRWXU), "cannot change its mode");
+  ::removexattr(files.c_str(), std::string(kDefaultAcl).c_str());
+}
+
+JobDirectory::JobDirectory(const GlobalDir& global, const JobPaths& paths)
+    : global_(global), paths_(paths) {
+  // Another job that ends may remove `.warren` just after it was found.
+  Result<void> created = attempt([this] { create(); });
+  for (int again = 0; again < 3 && !created && created.error().errnum == ENOENT; ++again) {
+    created = attempt([this] { create(); });
+  }
+  if (!created) {
+    const int errnum = created.error().errnum;
+    fail(errnum, system_error(errnum, "cannot create " + quote(paths.dir) + " on global").message +
+                     "; give --global a directory that you may write");
+  }
+  // Lustre mounted without `flock` has no locks. The lock on the local state then has to do.
+  auto lock = attempt([&] { return try_lock(global.locate(paths.dir + "/lock").path); });
+  if (!lock && lock.error().errnum != ENOSYS && lock.error().errnum != ENOLCK) {
+    throw Failure(lock.error());
+  }
+  if (lock && !*lock)
+    fail(EBUSY, "this job already has a coordinator; stop it, or choose another --job");
+  if (lock) lock_ = std::move(*lock);
+}
+
+void JobDirectory::place_marker(uint64_t job_nonce) const {
+  global_.open(paths_.marker(job_nonce), O_WRONLY | O_CREAT);
+}
+
+void JobDirectory::remove() {
+  lock_ = {};
+  const Path dir = global_.locate(paths_.dir).path;
+  std::error_code ignored;
+  // The journal goes first: without it, what remains is no job.
+  std::filesystem::remove(journal(), ignored);
+  std::filesystem::remove_all(dir, ignored);
+  std::filesystem::remove(dir.parent_path(), ignored);
+}
+
+}  // namespace warren
