@@ -1,0 +1,35 @@
+#pragma once
+
+#include "fuse_call.h"
+#include "fuse_session.h"
+#include "node.h"
+#include "warren/global_dir.h"
+
+namespace warren {
+
+// What the FUSE callbacks share. They only translate: the logic is the node's.
+struct FuseServer {
+  EventLoop& loop;
+  FuseSession& session;
+  Node& node;
+  const GlobalDir& global;
+  // The ctime of each file when the kernel last cached pages of it.
+  absl::flat_hash_map<FileId, int64_t> cached_versions;
+  std::map<uint64_t, std::shared_ptr<const pb::Listing>> listings;
+  uint64_t last_listing = 0;
+
+  static FuseServer& of(fuse_req_t request) {
+    return *static_cast<FuseServer*>(fuse_req_userdata(request));
+  }
+  std::shared_ptr<FuseCall> call(fuse_req_t request) { return FuseCall::start(loop, request); }
+  // An empty request on behalf of the caller.
+  pb::Request request_for(fuse_req_t request) const;
+  fuse_entry_param entry_of(const pb::Reply& reply) const;
+};
+
+fuse_lowlevel_ops fuse_operations();
+void add_name_operations(fuse_lowlevel_ops& operations);
+void add_attribute_operations(fuse_lowlevel_ops& operations);
+void add_file_operations(fuse_lowlevel_ops& operations);
+
+}  // namespace warren

@@ -1,0 +1,168 @@
+#include "fuse_session.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/fuse.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "stage.h"
+#include "warren/mounts.h"
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+constexpr size_t kWriteHeaders = sizeof(fuse_in_header) + sizeof(fuse_write_in);
+constexpr uint64_t kDirectIoAllowMmap = uint64_t{1} << 36U;  // Linux 6.6.
+// A busy application's next request is usually no further away than this.
+constexpr Duration kStayAwake = 50us;
+
+// libfuse's hooks get the operations' user data, so the session is found through this instead.
+thread_local FuseSession* initialising = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+
+template <class Record>
+Record load(const std::vector<char>& request, size_t position) {
+  Record record{};
+  std::memcpy(&record, &request[position], sizeof record);
+  return record;
+}
+
+}  // namespace
+
+void FuseSession::check_usable(const Path& mountpoint) {
+  std::error_code unreachable;
+  if (!std::filesystem::is_directory(mountpoint, unreachable)) {
+    fail(ENOENT, quote(mountpoint.native()) + " is not a directory; create the mount point first");
+  }
+  if (const Fd device(::open("/dev/fuse", O_RDWR | O_CLOEXEC)); !device) {
+    const Error error = system_error(errno, "cannot open /dev/fuse");
+    fail(error.errnum, error.message +
+                           "; ask an admin to load the fuse module and open the device "
+                           "to you, or to pass it into the container");
+  }
+}
+
+FuseSession::~FuseSession() {
+  unmount();
+  if (session_ != nullptr) fuse_session_destroy(session_);
+}
+
+void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Options options) {
+  options_ = std::move(options);
+  char* mount_options = nullptr;
+  fuse_opt_add_opt(&mount_options, "subtype=warren");
+  fuse_opt_add_opt_escaped(&mount_options, ("fsname=" + options_.source).c_str());
+  if (options_.allow_other) fuse_opt_add_opt(&mount_options, "allow_other,default_permissions");
+  fuse_args arguments{};
+  for (const char* argument : {"warren", "-o", static_cast<const char*>(mount_options)}) {
+    fuse_opt_add_arg(&arguments, argument);
+  }
+  std::free(mount_options);  // NOLINT(*-no-malloc)
+  session_ = fuse_session_new(&arguments, &operations, sizeof operations, userdata);
+  fuse_opt_free_args(&arguments);
+  if (session_ == nullptr || fuse_session_mount(session_, options_.mountpoint.c_str()) != 0) {
+    fail(EPERM,
+         fmt::format("cannot mount on {}; check that it is yours and that fuse3 is installed",
+                     quote(options_.mountpoint.native())));
+  }
+  mounted_ = true;
+  const int device = fuse_session_fd(session_);
+  const fuse_custom_io hooks{
+      .writev = write_reply,
+      .read = [](int, void*, size_t, void*) -> ssize_t { return -1; },
+      .splice_send = [](int in, off_t* from, int out, off_t* to, size_t length, unsigned flags,
+                        void*) { return ::splice(in, from, out, to, length, flags); }};
+  fuse_session_custom_io(session_, &hooks, device);
+  check(::fcntl(device, F_SETFL, O_NONBLOCK), "fcntl");
+  request_.resize(kWriteHeaders + Stage::kLargestWrite.bytes);
+  loop_.watch(device, [this] { receive(); });
+}
+
+void FuseSession::unmount() {
+  if (!std::exchange(mounted_, false)) return;
+  const int device = fuse_session_fd(session_);
+  loop_.unwatch(device);
+  // Cuts the connection, but keeps the number for replies that are still to come.
+  ::dup3(open_file("/dev/null", O_RDWR).get(), device, O_CLOEXEC);
+  if (const auto mount = find_mount(options_.mountpoint);
+      mount && mount->source == options_.source) {
+    if (const auto detached = attempt([&] { detach_mount(options_.mountpoint, true); });
+        !detached) {
+      spdlog::warn("{}", detached.error().message);
+    }
+  }
+}
+
+void FuseSession::receive() {
+  const MutableBytes zone = options_.landing_zone();
+  const std::array parts{
+      iovec{request_.data(), kWriteHeaders},
+      iovec{zone.empty() ? &request_[kWriteHeaders] : zone.data(), Stage::kLargestWrite.bytes}};
+  const ssize_t length = ::readv(fuse_session_fd(session_), parts.data(), parts.size());
+  if (length < 0) {
+    if (errno != ENODEV && errno != ECONNABORTED) return;
+    unmount();
+    return options_.on_unmounted();
+  }
+  inspect(length, {static_cast<const char*>(parts[1].iov_base),
+                   std::max<size_t>(length, kWriteHeaders) - kWriteHeaders});
+  const fuse_buf buffer{.size = static_cast<size_t>(length), .mem = request_.data()};
+  fuse_session_process_buf(session_, &buffer);
+  if (std::exchange(initialising, nullptr) != nullptr) options_.on_serving();
+  loop_.stay_awake(kStayAwake);
+}
+
+// Takes from the raw request what libfuse does not pass on.
+void FuseSession::inspect(size_t length, Bytes landed) {
+  constexpr size_t kBody = sizeof(fuse_in_header);
+  const uint32_t opcode = load<fuse_in_header>(request_, 0).opcode;
+  if (opcode == FUSE_WRITE) {
+    write_data_ = landed;
+    drops_privileges_ =
+        (load<fuse_write_in>(request_, kBody).write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;
+    return;
+  }
+  std::memmove(&request_[kWriteHeaders], landed.data(), landed.size());
+  drops_privileges_ = (opcode == FUSE_SETATTR &&
+                       (load<fuse_setattr_in>(request_, kBody).valid & FATTR_KILL_SUIDGID) != 0) ||
+                      (opcode == FUSE_OPEN && (load<fuse_open_in>(request_, kBody).open_flags &
+                                               FUSE_OPEN_KILL_SUIDGID) != 0);
+  if (opcode != FUSE_INIT) return;
+  const auto init = load<fuse_init_in>(request_, kBody);
+  const bool extended = (init.flags & FUSE_INIT_EXT) != 0 && length >= kBody + sizeof init;
+  offered_features_ = init.flags | (extended ? uint64_t{init.flags2} << 32U : 0);
+  initialising = this;
+}
+
+ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userdata*/) {
+  if (initialising != nullptr && count == 2) initialising->extend_init_reply(parts[1]);
+  return ::writev(fd, parts, count);
+}
+
+void FuseSession::extend_init_reply(iovec& body) {
+  if (body.iov_len < sizeof(fuse_init_out)) return;
+  // Without KILLPRIV_V2, each write is preceded by a getxattr.
+  const uint64_t features = offered_features_ & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 |
+                                                 FUSE_INIT_EXT | kDirectIoAllowMmap);
+  auto* reply = static_cast<fuse_init_out*>(body.iov_base);
+  reply->flags |= static_cast<uint32_t>(features);
+  reply->flags2 |= static_cast<uint32_t>(features >> 32U);
+  can_map_direct_files_ = (features & kDirectIoAllowMmap) != 0;
+}
+
+// With a negative offset the kernel takes no lock that a request could hold.
+void FuseSession::forget_attrs(FileId file) {
+  if (mounted_) fuse_lowlevel_notify_inval_inode(session_, raw(file), -1, 0);
+}
+
+void FuseSession::forget_pages(FileId file, Task done) {
+  if (!mounted_) return done();
+  loop_.offload([this, file] { fuse_lowlevel_notify_inval_inode(session_, raw(file), 0, 0); },
+                std::move(done));
+}
+
+}  // namespace warren

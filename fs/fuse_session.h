@@ -1,0 +1,63 @@
+#pragma once
+
+#include "fuse.h"
+#include "open_file.h"
+#include "warren/event_loop.h"
+
+namespace warren {
+
+// A mounted FUSE connection, read by the event loop.
+//
+// libfuse parses requests and formats replies, but this class reads the device, so that a write's
+// bytes land in the stage with no further copy. It also asks the kernel for the features that
+// libfuse 3.14 has no name for.
+class FuseSession final : public KernelCaches {
+ public:
+  struct Options {
+    Path mountpoint;
+    std::string source;  // As the mount table shows it.
+    bool allow_other = false;
+    std::function<MutableBytes()> landing_zone;
+    Task on_serving;
+    Task on_unmounted;
+  };
+
+  // Throws a clear error if this user cannot mount here.
+  static void check_usable(const Path& mountpoint);
+
+  explicit FuseSession(EventLoop& loop) : loop_(loop) {}
+  FuseSession(const FuseSession&) = delete;
+  FuseSession& operator=(const FuseSession&) = delete;
+  ~FuseSession() override;
+
+  void mount(const fuse_lowlevel_ops& operations, void* userdata, Options options);
+  // Whatever still uses the mount gets errors.
+  void unmount();
+  bool is_mounted() const { return mounted_; }
+
+  // About the request that is being dispatched.
+  Bytes write_data() const { return write_data_; }
+  bool drops_privileges() const { return drops_privileges_; }
+
+  bool can_map_direct_files() const { return can_map_direct_files_; }
+  void forget_attrs(FileId file) override;
+  void forget_pages(FileId file, Task done) override;
+
+ private:
+  static ssize_t write_reply(int fd, iovec* parts, int count, void* userdata);
+  void receive();
+  void inspect(size_t length, Bytes landed);
+  void extend_init_reply(iovec& body);
+
+  EventLoop& loop_;
+  Options options_;
+  fuse_session* session_ = nullptr;
+  bool mounted_ = false;
+  std::vector<char> request_;
+  Bytes write_data_;
+  bool drops_privileges_ = false;
+  uint64_t offered_features_ = 0;
+  bool can_map_direct_files_ = false;
+};
+
+}  // namespace warren

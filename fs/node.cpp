@@ -1,0 +1,177 @@
+#include "node.h"
+
+#include <spdlog/spdlog.h>
+
+namespace warren {
+
+Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& global,
+           KernelCaches& kernel, const MakeMover& make_mover, Options options)
+    : options_(std::move(options)),
+      stage_(stage),
+      peers_(scheduler, network, options_.listen, stage),
+      reporter_(scheduler, stage, [this] { link_.tell(); }),
+      link_(scheduler, network, clock_, link_options(), *this),
+      files_(link_, kernel),
+      directories_(scheduler, files_),
+      writer_(scheduler, link_, clock_, stage, reporter_, files_),
+      reader_(scheduler, files_, peers_, global),
+      mover_(make_mover(scheduler, peers_, global)),
+      progress_alarm_(scheduler, [this] { send_progress(); }) {}
+
+Link::Options Node::link_options() const {
+  Link::Options link{options_.coordinator, {}, options_.session, options_.clock_domain};
+  link.hello.set_job(options_.job);
+  link.hello.set_job_nonce(stage_.found().job_nonce);
+  *link.hello.mutable_profile() = options_.profile;
+  link.hello.mutable_profile()->set_endpoint(peers_.endpoint());
+  return link;
+}
+
+void Node::complete(pb::Request& request) {
+  reporter_.fill(request);
+  if (!replaying_) request.set_watermark(raw(link_.heard()));
+}
+
+void Node::on_welcome(const pb::Welcome& welcome) {
+  if (!has_joined()) {
+    const auto checked = attempt([&] { options_.check_global(welcome.job_nonce()); });
+    if (!checked) {
+      const auto give_up = [this, checked](const Result<void>&) { on_refused(checked.error()); };
+      // With nothing staged it can take back having joined, so that the job does not wait for it.
+      return stage_.is_empty() ? leave(give_up) : give_up({});
+    }
+    join(welcome);
+  }
+  reporter_.report_sealed(stage_.sealed());
+  reporter_.send_soon();
+  progress_.Clear();
+  mover_->quiesce([this, epoch = link_.epoch()] {
+    note_progress(epoch, [](pb::Progress& progress) { progress.set_quiet(true); });
+  });
+}
+
+void Node::join(const pb::Welcome& welcome) {
+  self_ = NodeId{welcome.node()};
+  peers_.set_identity(welcome.job_nonce(), self_);
+  writer_.start(self_, Offset{welcome.max_file_size()});
+  clock_.observe(stamp_from(welcome.reported_through()));
+  for (StagedWrite write : stage_.found().writes) {
+    clock_.observe(write.extent.stamp);
+    write.extent.node = self_;
+    if (raw(write.extent.stamp) > welcome.reported_through()) {
+      reporter_.add(write.file, write.extent, false, false);
+    }
+  }
+  stage_.start(welcome.job_nonce(), SegmentId{welcome.last_segment()},
+               [this] { writer_.on_room(); });
+  replaying_ = false;
+  pb::Request request;
+  request.mutable_recovered();
+  link_.call(std::move(request), [this](const Result<pb::Reply>&) { options_.on_ready(); });
+}
+
+void Node::on_refused(const Error& error) {
+  link_.close();
+  mover_->quiesce([] {});
+  options_.on_fatal(error);
+}
+
+template <class Fill>
+void Node::note_progress(uint64_t epoch, Fill fill) {
+  if (epoch != link_.epoch()) return;
+  progress_.set_epoch(epoch);
+  fill(progress_);
+  progress_alarm_.ring_soon();
+}
+
+void Node::send_progress() {
+  pb::Request request;
+  request.mutable_progress()->Swap(&progress_);
+  link_.tell(std::move(request));
+}
+
+void Node::on_orders(const pb::Orders& orders) {
+  if (!has_joined()) return;
+  const uint64_t epoch = link_.epoch();
+  if (orders.recall()) reporter_.send_soon();
+  for (const uint64_t file : orders.share()) {
+    files_.share(FileId{file}, [this, epoch, file] {
+      note_progress(epoch, [&](pb::Progress& progress) { progress.add_shared_files(file); });
+    });
+  }
+  for (const pb::Grant& grant : orders.grants()) {
+    mover_->accept(grant, [this, epoch, id = grant.id()](const Result<pb::Identity>& result) {
+      note_progress(epoch, [&](pb::Progress& progress) {
+        pb::GrantDone& done = *progress.add_grants();
+        done.set_grant(id);
+        if (result) *done.mutable_identity() = *result;
+        if (!result) *done.mutable_error() = encode(result.error());
+      });
+    });
+  }
+  for (const uint32_t segment : orders.free_segments()) stage_.free(SegmentId{segment});
+  if (orders.has_drain_error()) writer_.on_drain_error(decode(orders.drain_error()));
+}
+
+// What the coordinator stamped must lie in the past when the call returns, as for a write.
+Link::Answer Node::after_clock(Link::Answer answer) {
+  return [this, answer = std::move(answer)](const Result<pb::Reply>& reply) {
+    writer_.outwait_clock([answer, reply] { answer(reply); });
+  };
+}
+
+RequestId Node::ask(pb::Request request, Link::Answer answer) {
+  const RequestId id = link_.next_request();
+  const pb::SetAttr& set_attr = request.set_attr();
+  if (request.has_rename() || request.remove().directory() || request.has_set_xattr() ||
+      set_attr.change().has_mode() || set_attr.change().has_uid() || set_attr.change().has_gid()) {
+    answer = directories_.suspend_until(std::move(answer));
+  }
+  if (request.has_set_attr() || request.has_allocate()) answer = after_clock(std::move(answer));
+  if (Handle* handle = files_.find(HandleId{request.lock().lock().handle()})) {
+    handle->has_locked = true;
+    handle->file->lock_owners.insert(request.lock().lock().owner());
+  }
+  if (request.has_lookup()) {
+    directories_.lookup(std::move(request), std::move(answer));
+  } else if (set_attr.has_size() || request.has_allocate()) {
+    const FileId file{request.has_allocate() ? request.allocate().span().file() : set_attr.file()};
+    files_.resize(file, std::move(request), std::move(answer));
+  } else {
+    files_.call(std::move(request), std::move(answer));
+  }
+  return id;
+}
+
+void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
+  const bool truncates = request.open().truncate() || request.make().open().truncate();
+  files_.open(std::move(request),
+              [this, truncates, done = std::move(done)](Result<OpenFiles::Opened> opened) {
+                if (!opened) return done(std::move(opened));
+                if (truncates && !opened->reply.created())
+                  return writer_.outwait_clock([=] { done(opened); });
+                reader_.prepare(files_.find(opened->handle)->file, opened->reply,
+                                [=, this](const Result<void>& ready) {
+                                  if (ready) return done(opened);
+                                  files_.release(opened->handle);
+                                  done(ready.error());
+                                });
+              });
+}
+
+void Node::sync(FileId file, Callback<void> done) {
+  const Join join(std::move(done));
+  if (options_.sync_to_stage) stage_.sync(join.part());
+  pb::Request request;
+  request.mutable_sync()->set_file(raw(file));
+  request.mutable_sync()->set_stage_only(options_.sync_to_stage);
+  link_.call(std::move(request), without_value(join));
+}
+
+void Node::leave(Callback<void> done) {
+  pb::Request request;
+  request.mutable_leave();
+  link_.call(std::move(request), without_value(std::move(done)));
+}
+
+}  // namespace warren

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "served_pages.h"
+#include "warren/mover.h"
+
+namespace warren {
+
+// Where the bytes of part of a file are, as the coordinator said.
+struct View {
+  Range range;
+  Offset size;
+  bool untouched = false;
+  ExtentMap extents;
+  Sources sources;
+  std::shared_ptr<BackingFile> backing;
+  Offset backed_until;
+};
+
+// What a node knows of a file that it has open.
+struct OpenFile {
+  FileId id{};
+  size_t users = 0;  // Handles, and requests on their way.
+  size_t handles = 0;
+  size_t writers = 0;
+  size_t appenders = 0;
+
+  // No other node writes it, so the size and the view below stay true but for this node's doing.
+  bool alone = false;
+  Offset size;
+  std::shared_ptr<View> view;
+  // Answers to requests before this one may not know of this node's latest change.
+  RequestId changed_before{};
+  // Counts the times it has stopped being alone.
+  uint64_t sharings = 0;
+  // A change by this node is on its way that will void the view.
+  size_t resizing = 0;
+
+  pb::Backing backing_description;
+  std::shared_ptr<BackingFile> backing;
+
+  bool may_be_mapped_for_writing = false;
+  std::optional<ServedPages> served;
+  bool trimming_served = false;
+  bool kernel_keeps_attrs = false;
+  absl::flat_hash_set<uint64_t> lock_owners;
+};
+using OpenFilePtr = std::shared_ptr<OpenFile>;
+
+struct Handle {
+  HandleId id{};
+  OpenFilePtr file;
+  bool write = false;
+  bool append = false;
+  bool through_cache = false;  // The kernel's page cache.
+  bool has_locked = false;
+  bool dirty = false;         // Since the last close of one of its descriptors.
+  bool closed_dirty = false;  // That close committed something.
+};
+
+// The kernel's caches, from which a node must take what another node is about to change.
+class KernelCaches {
+ public:
+  virtual ~KernelCaches() = default;
+  virtual void forget_attrs(FileId file) = 0;
+  // Dirty pages are written back first, which takes the node's help. So this must not block.
+  virtual void forget_pages(FileId file, Task done) = 0;
+};
+
+}  // namespace warren

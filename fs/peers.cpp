@@ -1,0 +1,172 @@
+#include "peers.h"
+
+#include <fmt/format.h>
+
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+constexpr Duration kAskAgain = 1s;
+// After this the caller asks the coordinator again, since the node may have moved to a new port.
+constexpr Duration kGiveUp = 4s;
+
+Size total_length(std::span<const Extent> extents) {
+  Size total;
+  for (const Extent& extent : extents) total += std::min(extent.range.length(), kMaxFetchSize * 2);
+  return total;
+}
+
+}  // namespace
+
+Peers::Peers(Scheduler& scheduler, Network& network, const std::string& listen, Stage& stage)
+    : scheduler_(scheduler),
+      network_(network),
+      stage_(stage),
+      listener_(network.listen(
+          listen, [this](const std::string& route, Bytes message) { serve(route, message); })),
+      watchdog_(scheduler, [this] { check_progress(); }) {}
+
+void Peers::set_identity(uint64_t job_nonce, NodeId self) {
+  job_nonce_ = job_nonce;
+  self_ = self;
+}
+
+void Peers::gather(std::span<const Extent> extents, const Sources& sources, Callback<Slices> done) {
+  const auto slices = std::make_shared<Slices>();
+  struct Wanted {
+    std::vector<Extent> extents;
+    std::vector<size_t> parts;
+  };
+  std::map<NodeId, Wanted> remote;
+  const Result<void> local = attempt([&] {
+    for (const Extent& extent : extents) {
+      if (extent.node == self_) {
+        stage_.read(extent, *slices);
+        continue;
+      }
+      if (!extent.is_hole()) {
+        remote[extent.node].extents.push_back(extent);
+        remote[extent.node].parts.push_back(slices->parts.size());
+      }
+      slices->parts.emplace_back();
+    }
+  });
+  if (!local) return done(local.error());
+
+  const Join join([slices, done = std::move(done)](const Result<void>& result) {
+    result ? done(std::move(*slices)) : done(result.error());
+  });
+  for (const pb::Source& source : sources) {
+    auto entry = remote.extract(NodeId{source.node()});
+    if (entry.empty()) continue;
+    const auto wanted = std::make_shared<Wanted>(std::move(entry.mapped()));
+    fetch(source, wanted->extents, [slices, wanted, part = join.part()](const auto& data) {
+      if (!data) return part(data.error());
+      Bytes rest = **data;
+      for (size_t i = 0; i < wanted->parts.size(); ++i) {
+        const size_t length = wanted->extents[i].range.length().bytes;
+        slices->parts[wanted->parts[i]] = rest.first(length);
+        rest = rest.subspan(length);
+      }
+      slices->owners.push_back(*data);
+      part({});
+    });
+  }
+  join(remote.empty() ? Result<void>() : Error{EPROTO, "no source was named for some data"});
+}
+
+void Peers::fetch(const pb::Source& source, std::span<const Extent> extents, Answer answer) {
+  const std::string node = "node " + quote(source.name());
+  if (source.endpoint().empty()) return answer(Error{EIO, "its data was lost with " + node});
+  pb::PeerRequest request;
+  request.set_node(source.node());
+  encode(extents, *request.mutable_fetch());
+  ask(source.endpoint(), request,
+      [node, length = total_length(extents), answer = std::move(answer)](auto data) {
+        if (!data) return answer(Error{data.error().errnum, node + ": " + data.error().message});
+        if (size_of(**data) != length)
+          return answer(Error{EPROTO, node + " sent the wrong length"});
+        answer(std::move(data));
+      });
+}
+
+void Peers::ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer) {
+  Peer& peer = peers_[endpoint];
+  if (!peer.connection) {
+    auto connection = attempt([&] {
+      return network_.connect(endpoint, [this, &peer](Bytes message) { on_reply(peer, message); });
+    });
+    if (!connection) return answer(connection.error());
+    peer.connection = std::move(*connection);
+  }
+  request.set_version(kWireVersion);
+  request.set_id(++last_question_);
+  request.set_job_nonce(job_nonce_);
+  if (peer.questions.empty()) peer.last_progress = scheduler_.now();
+  const Question& question =
+      peer.questions[request.id()] = {request.SerializeAsString(), std::move(answer)};
+  peer.connection->send(question.message);
+  watchdog_.ring_within(kAskAgain);
+}
+
+void Peers::on_reply(Peer& peer, Bytes message) {
+  pb::PeerReply reply;
+  if (!reply.ParseFromArray(message.data(), static_cast<int>(message.size()))) return;
+  auto question = peer.questions.extract(reply.id());
+  if (question.empty()) return;
+  peer.last_progress = scheduler_.now();
+  if (reply.has_error()) return question.mapped().answer(decode(reply.error()));
+  question.mapped().answer(std::make_shared<std::string>(std::move(*reply.mutable_data())));
+}
+
+void Peers::check_progress() {
+  std::vector<Answer> abandoned;
+  for (auto it = peers_.begin(); it != peers_.end();) {
+    Peer& peer = it->second;
+    const Duration stalled = peer.questions.empty() ? 0s : scheduler_.now() - peer.last_progress;
+    if (stalled >= kGiveUp) {
+      for (auto& [id, question] : peer.questions) abandoned.push_back(std::move(question.answer));
+      it = peers_.erase(it);
+      continue;
+    }
+    if (!peer.questions.empty()) watchdog_.ring_within(kAskAgain);
+    for (const auto& [id, question] : peer.questions) {
+      if (stalled >= kAskAgain) peer.connection->send(question.message);
+    }
+    ++it;
+  }
+  for (const Answer& answer : abandoned) answer(Error{ETIMEDOUT, "no answer"});
+}
+
+std::string Peers::read_for_peer(const pb::PeerRequest& request) const {
+  // Another node may have had this port before.
+  if (request.version() != kWireVersion || request.job_nonce() != job_nonce_ ||
+      NodeId{request.node()} != self_) {
+    fail(ENODATA, "it is not at its address");
+  }
+  const std::vector<Extent> extents = decode(request.fetch());
+  const Size length = total_length(extents);
+  require(length <= kMaxFetchSize, EMSGSIZE);
+  Slices slices;
+  for (const Extent& extent : extents) stage_.read(extent, slices);
+  std::string data;
+  data.reserve(length.bytes);
+  for (const Bytes part : slices.parts) data.append(part.data(), part.size());
+  return data;
+}
+
+void Peers::serve(const std::string& route, Bytes message) {
+  pb::PeerRequest request;
+  if (!request.ParseFromArray(message.data(), static_cast<int>(message.size()))) return;
+  pb::PeerReply reply;
+  reply.set_id(request.id());
+  if (auto data = attempt([&] { return read_for_peer(request); })) {
+    reply.set_data(std::move(*data));
+  } else {
+    *reply.mutable_error() = encode(data.error());
+  }
+  listener_->send(route, reply.SerializeAsString());
+}
+
+}  // namespace warren

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "stage.h"
+#include "warren/network.h"
+
+namespace warren {
+
+// Staged data between nodes: serves this node's, and gathers everyone's.
+class Peers final : public Fragments {
+ public:
+  Peers(Scheduler& scheduler, Network& network, const std::string& listen, Stage& stage);
+
+  std::string endpoint() const { return listener_->endpoint(); }
+  void set_identity(uint64_t job_nonce, NodeId self);
+  void gather(std::span<const Extent> extents, const Sources& sources,
+              Callback<Slices> done) override;
+
+ private:
+  using Answer = Callback<std::shared_ptr<std::string>>;
+  struct Question {
+    std::string message;
+    Answer answer;
+  };
+  struct Peer {
+    std::unique_ptr<Connection> connection;
+    std::map<uint64_t, Question> questions;
+    Instant last_progress;
+  };
+
+  void fetch(const pb::Source& source, std::span<const Extent> extents, Answer answer);
+  void ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer);
+  void on_reply(Peer& peer, Bytes message);
+  void check_progress();
+  void serve(const std::string& route, Bytes message);
+  std::string read_for_peer(const pb::PeerRequest& request) const;
+
+  Scheduler& scheduler_;
+  Network& network_;
+  Stage& stage_;
+  uint64_t job_nonce_ = 0;
+  NodeId self_{};
+  std::unique_ptr<Listener> listener_;
+  std::map<std::string, Peer> peers_;
+  uint64_t last_question_ = 0;
+  Alarm watchdog_;
+};
+
+}  // namespace warren

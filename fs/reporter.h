@@ -1,0 +1,39 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include "stage.h"
+
+namespace warren {
+
+// Collects what the coordinator has not been told yet. It rides on the next request, so that no
+// request overtakes a write that came before it.
+class Reporter {
+ public:
+  // `send` makes a request for no other reason than to carry the report.
+  Reporter(Scheduler& scheduler, Stage& stage, Task send);
+
+  // Writes may be joined while no other node can write between them.
+  void add(FileId file, const Extent& extent, bool may_join, bool unprivileged);
+  void note_reopened(HandleId handle);
+  void note_appended(FileId file);
+  void report_sealed(const std::vector<SegmentId>& segments);
+  void send_soon();
+  void fill(pb::Request& request);
+
+ private:
+  struct Unreported {
+    std::vector<Extent> extents;
+    bool unprivileged = false;
+  };
+
+  Stage& stage_;
+  Task send_;
+  absl::btree_map<FileId, Unreported> files_;
+  size_t extent_count_ = 0;
+  pb::Report rest_;
+  bool urgent_ = false;
+  Alarm alarm_;
+};
+
+}  // namespace warren

@@ -1,0 +1,247 @@
+#include "stage.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <bit>
+
+#include "warren/lookup.h"
+#include "warren/node_service.h"
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+constexpr std::string_view kFilePrefix = "segment-";
+constexpr Size kLargeWrite = 256_KiB;
+// How far ahead of a busy writer segments are made, and how many drained ones are kept.
+constexpr Size kLookAhead = 256_MiB;
+constexpr Size kMostKept = 2_GiB;
+constexpr size_t kMostPreparing = 2;
+
+// At least seven fit, so that one partly filled segment never holds up much. The extra is for the
+// header and the slots of whole large writes.
+Size segment_size_for(Size capacity) {
+  return std::min(Size{std::bit_floor(capacity.bytes / 8)}, 16_MiB) + 16_KiB;
+}
+
+}  // namespace
+
+Stage::Stage(Scheduler& scheduler, Path dir, Size capacity)
+    : scheduler_(scheduler),
+      dir_(std::move(dir)),
+      capacity_(capacity),
+      segment_size_(segment_size_for(capacity)) {
+  if (capacity < kMinCapacity) {
+    fail(EINVAL, fmt::format("a stage of {} is too small; give --capacity at least {}",
+                             format_size(capacity), format_size(kMinCapacity)));
+  }
+  std::vector<Path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(dir_)) {
+    if (entry.path().filename().native().starts_with(kFilePrefix)) files.push_back(entry.path());
+  }
+  std::sort(files.begin(), files.end());
+  for (const Path& file : files) adopt(file);
+  std::sort(found_.writes.begin(), found_.writes.end(),
+            [](const auto& a, const auto& b) { return a.extent.stamp < b.extent.stamp; });
+}
+
+Stage::~Stage() { alive_.reset(); }
+
+void Stage::adopt(const Path& path) {
+  auto segment = std::filesystem::is_empty(path) ? nullptr : Segment::open(path);
+  auto contents = segment ? Segment::scan(segment->memory()) : Segment::Contents{};
+  found_.unreadable_records += contents.unreadable_slots;
+  if (contents.writes.empty()) {
+    if (contents.unreadable_slots == 0) ::unlink(path.c_str());
+    return;
+  }
+  found_.job_nonce = contents.job_nonce;
+  found_.writes.insert(found_.writes.end(), contents.writes.begin(), contents.writes.end());
+  allocated_ += size_of(segment->memory());
+  last_id_ = std::max(last_id_, contents.id);
+  in_use_[contents.id] = {share(std::move(segment)), std::move(contents.intact)};
+}
+
+std::shared_ptr<Segment> Stage::share(std::unique_ptr<Segment> segment) {
+  return {segment.release(), [this, alive = std::weak_ptr(alive_)](Segment* unused) {
+            std::unique_ptr<Segment> owned(unused);
+            if (!alive.expired()) recycle(std::move(owned));
+          }};
+}
+
+void Stage::start(uint64_t job_nonce, SegmentId last_known, Task on_room) {
+  job_nonce_ = job_nonce;
+  last_id_ = std::max(last_id_, last_known);
+  on_room_ = std::move(on_room);
+  found_.writes = {};
+  prepare_spares();
+}
+
+void Stage::prepare_spares() {
+  while (!disk_full_ && preparing_ < kMostPreparing &&
+         spares_.size() + preparing_ < wanted_spares_ && allocated_ + segment_size_ <= capacity_) {
+    ++preparing_;
+    allocated_ += segment_size_;
+    Path path;
+    do {
+      path = dir_ / fmt::format("{}{}", kFilePrefix, ++files_made_);
+    } while (std::filesystem::exists(path));
+    const auto on_made = [this](Result<std::unique_ptr<Segment>> made) {
+      --preparing_;
+      names_synced_ = false;
+      if (made) {
+        spares_.push_back(std::move(*made));
+      } else {
+        allocated_ -= segment_size_;
+        if (in_use_.empty() && spares_.empty())
+          spdlog::warn("{}; writers wait", made.error().message);
+        disk_full_ = true;
+        scheduler_.after(1s, [this] {
+          disk_full_ = false;
+          prepare_spares();
+        });
+      }
+      prepare_spares();
+      on_room_();
+    };
+    scheduler_.in_background([path, size = segment_size_] { return Segment::create(path, size); },
+                             on_made);
+  }
+}
+
+void Stage::seal() {
+  if (current_ != nullptr) newly_sealed_.push_back(std::exchange(current_, nullptr)->id());
+}
+
+bool Stage::roll() {
+  seal();
+  if (spares_.empty()) return false;
+  current_ = spares_.back().get();
+  last_id_ = successor(last_id_);
+  current_->begin(last_id_, job_nonce_);
+  in_use_[last_id_].segment = share(std::move(spares_.back()));
+  spares_.pop_back();
+  // A job that writes little never pays for more than two segments.
+  if (in_use_.size() > 1) {
+    wanted_spares_ = std::min<size_t>(wanted_spares_ * 2, kLookAhead.bytes / segment_size_.bytes);
+  }
+  prepare_spares();
+  return true;
+}
+
+MutableBytes Stage::landing_zone() {
+  if (current_ == nullptr) return {};
+  // The end of a segment is worth less than the copies that it would cost.
+  if (streaming_ && size_of(current_->free_space()) < kLargestWrite && !spares_.empty() &&
+      segment_size_ > kLargestWrite * 4) {
+    roll();
+  }
+  return size_of(current_->free_space()) >= kLargestWrite ? current_->free_space() : MutableBytes{};
+}
+
+bool Stage::has_room_for(Size size) {
+  const Size each = segment_size_ - Segment::kHeaderSize - Segment::kSlotSize;
+  const Size here = current_ != nullptr ? size_of(current_->free_space()) : Size{};
+  if (here + each * spares_.size() >= size) return true;
+  wanted_spares_ = std::max<size_t>(wanted_spares_, size.bytes / each.bytes + 1);
+  prepare_spares();
+  if (preparing_ == 0) {
+    seal();
+    full_ = true;
+  }
+  return false;
+}
+
+void Stage::append(FileId file, Offset offset, Bytes data, absl::FunctionRef<Stamp()> next_stamp,
+                   absl::FunctionRef<void(const Extent&)> staged) {
+  streaming_ = size_of(data) >= kLargeWrite;
+  while (!data.empty()) {
+    if (current_ == nullptr || current_->free_space().empty()) roll();
+    const Bytes piece = data.first(std::min(data.size(), current_->free_space().size()));
+    const Stamp stamp = next_stamp();
+    const Address address = current_->append(file, offset, piece, stamp);
+    staged({{offset, offset + size_of(piece)}, {}, address, stamp});
+    offset = offset + size_of(piece);
+    data = data.subspan(piece.size());
+  }
+  // The next write probably follows on, and can then drain without a copy.
+  if (streaming_) current_->align_for(offset);
+}
+
+void Stage::read(const Extent& extent, Slices& slices) const {
+  const InUse* found = lookup(in_use_, segment_of(extent.address));
+  if (found == nullptr) fail(ENODATA, "its data is missing from the stage");
+  const Size begin = position_of(extent.address);
+  const Size end = begin + extent.range.length();
+  bool good = end <= found->segment->data_end();
+  if (found->intact) {
+    const auto span =
+        std::upper_bound(found->intact->begin(), found->intact->end(), begin,
+                         [](Size at, const auto& other) { return at < other.second; });
+    good = span != found->intact->end() && span->first <= begin && end <= span->second;
+  }
+  if (!good) {
+    fail(EBADMSG, fmt::format("bytes {}-{} are damaged in the stage", extent.range.begin.bytes,
+                              extent.range.end.bytes - 1));
+  }
+  slices.parts.emplace_back(found->segment->memory().subspan(begin.bytes, (end - begin).bytes));
+  if (slices.owners.empty() || slices.owners.back() != found->segment) {
+    slices.owners.push_back(found->segment);
+  }
+}
+
+void Stage::sync(Callback<void> done) {
+  std::vector<std::shared_ptr<Segment>> segments;
+  std::vector<SegmentId> finished;
+  for (const auto& [id, entry] : in_use_) {
+    if (entry.synced) continue;
+    segments.push_back(entry.segment);
+    if (entry.segment.get() != current_) finished.push_back(id);
+  }
+  const uint64_t files = files_made_;
+  const auto work = [segments, dir = names_synced_ ? Path() : dir_] {
+    for (const auto& segment : segments) segment->sync();
+    if (!dir.empty()) check(::fsync(open_file(dir, O_RDONLY).get()), "cannot sync the stage");
+  };
+  scheduler_.in_background(work, [=, this, idle = preparing_ == 0](const Result<void>& result) {
+    for (const SegmentId id : result ? finished : std::vector<SegmentId>{}) {
+      if (InUse* entry = lookup(in_use_, id)) entry->synced = true;
+    }
+    if (result && idle && files == files_made_) names_synced_ = true;
+    done(result);
+  });
+}
+
+std::vector<SegmentId> Stage::sealed() const {
+  std::vector<SegmentId> ids;
+  for (const auto& [id, entry] : in_use_) {
+    if (entry.segment.get() != current_) ids.push_back(id);
+  }
+  return ids;
+}
+
+void Stage::free(SegmentId id) {
+  const InUse* entry = lookup(in_use_, id);
+  if (entry == nullptr || entry->segment.get() == current_) return;
+  entry->segment->mark_free();
+  in_use_.extract(id);
+}
+
+void Stage::recycle(std::unique_ptr<Segment> segment) {
+  const Size size = size_of(segment->memory());
+  if (size == segment_size_ && allocated_ <= capacity_ &&
+      segment_size_ * spares_.size() < kMostKept) {
+    spares_.push_back(std::move(segment));
+  } else {
+    ::unlink(segment->path().c_str());
+    allocated_ -= size;
+    prepare_spares();
+  }
+  if (used() <= std::min(allocated_, capacity_) / 4 * 3) full_ = false;
+  scheduler_.soon(on_room_);
+}
+
+}  // namespace warren

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+
+#include "segment.h"
+#include "warren/mover.h"
+
+namespace warren {
+
+// A node's local store: a log of writes in fixed-size segments, which are made ahead of the writer
+// and reused once the coordinator has freed them. It never holds more than its capacity.
+class Stage {
+ public:
+  static constexpr Size kLargestWrite = 1_MiB;
+
+  // What earlier processes left.
+  struct Found {
+    uint64_t job_nonce = 0;
+    std::vector<StagedWrite> writes;  // In the order of their stamps.
+    size_t unreadable_records = 0;
+  };
+
+  // Reads what is in `dir`, and checks it. Blocks.
+  Stage(Scheduler& scheduler, Path dir, Size capacity);
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+  ~Stage();
+
+  const Found& found() const { return found_; }
+  // Opens it for writing, with segment ids above `last_known`. `on_room` is called when some comes.
+  void start(uint64_t job_nonce, SegmentId last_known, Task on_room);
+
+  // Where the next write would go, if the largest fits there. Receiving it there saves a copy.
+  MutableBytes landing_zone();
+  // If false, the stage is making room, or is full.
+  bool has_room_for(Size size);
+  // There must be room. Calls `staged` with each piece, since a write may span segments.
+  void append(FileId file, Offset offset, Bytes data, absl::FunctionRef<Stamp()> next_stamp,
+              absl::FunctionRef<void(const Extent&)> staged);
+  // Appends one part to `slices`. Throws ENODATA if the bytes are gone, EBADMSG if they are
+  // damaged.
+  void read(const Extent& extent, Slices& slices) const;
+  // Calls back when all writes so far survive a power cut.
+  void sync(Callback<void> done);
+
+  // Only the drain can make room. It stays so until a good part is free.
+  bool is_full() const { return full_; }
+  void seal();
+  std::vector<SegmentId> take_newly_sealed() { return std::exchange(newly_sealed_, {}); }
+  std::vector<SegmentId> sealed() const;
+  void free(SegmentId id);
+
+  bool is_empty() const { return in_use_.empty(); }
+  bool is_preparing() const { return preparing_ > 0; }
+  Size capacity() const { return capacity_; }
+  Size used() const { return segment_size_ * in_use_.size(); }
+
+ private:
+  struct InUse {
+    std::shared_ptr<Segment> segment;  // Readers share it, and the last one recycles it.
+    std::optional<std::vector<std::pair<Size, Size>>> intact;  // If an earlier process wrote it.
+    bool synced = false;
+  };
+
+  void adopt(const Path& path);
+  std::shared_ptr<Segment> share(std::unique_ptr<Segment> segment);
+  void recycle(std::unique_ptr<Segment> segment);
+  bool roll();
+  void prepare_spares();
+
+  Scheduler& scheduler_;
+  Path dir_;
+  Size capacity_;
+  Size segment_size_;
+  Found found_;
+  uint64_t job_nonce_ = 0;
+  Task on_room_;
+
+  Size allocated_;
+  uint64_t files_made_ = 0;
+  size_t preparing_ = 0;
+  size_t wanted_spares_ = 1;
+  bool disk_full_ = false;
+  bool full_ = false;
+  bool names_synced_ = false;
+  bool streaming_ = false;  // The last write was large.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  std::vector<std::unique_ptr<Segment>> spares_;
+  std::map<SegmentId, InUse> in_use_;
+  Segment* current_ = nullptr;
+  SegmentId last_id_{};
+  std::vector<SegmentId> newly_sealed_;
+};
+
+}  // namespace warren

@@ -1,0 +1,177 @@
+#include "writer.h"
+
+namespace warren {
+namespace {
+
+// A view that grows past this is cheaper to ask for again.
+constexpr size_t kLargestView = 65536;
+// A drain that frees nothing for this long after an error is held up by that error.
+constexpr Duration kStuck = 1s;
+
+}  // namespace
+
+Writer::Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, Reporter& reporter,
+               OpenFiles& files)
+    : scheduler_(scheduler),
+      link_(link),
+      clock_(clock),
+      stage_(stage),
+      reporter_(reporter),
+      files_(files) {}
+
+void Writer::start(NodeId self, Offset max_file_size) {
+  self_ = self;
+  max_file_size_ = max_file_size;
+}
+
+bool Writer::fits(Offset offset, Bytes data) const {
+  return offset <= max_file_size_ && size_of(data) <= max_file_size_ - offset;
+}
+
+bool Writer::has_room(Bytes data) {
+  const bool room = stage_.has_room_for(size_of(data));
+  if (std::exchange(reported_full_, stage_.is_full()) != stage_.is_full()) reporter_.send_soon();
+  return room;
+}
+
+void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write) {
+  OpenFile& file = *handle.file;
+  if (!write.from_mapping && std::exchange(handle.closed_dirty, false))
+    reporter_.note_reopened(handle.id);
+  handle.dirty = true;
+  stage_.append(
+      file.id, offset, data, [this] { return clock_.next_stamp(scheduler_.now()); },
+      [&](Extent extent) {
+        extent.node = self_;
+        reporter_.add(file.id, extent, file.alone, write.unprivileged);
+        if (file.view) file.view->extents.insert(extent, [](const Extent&) {});
+      });
+  files_.note_change(file);
+  file.size = std::max(file.size, offset + size_of(data));
+  if (file.view) {
+    file.view->size = file.size;
+    file.view->untouched = false;
+    if (file.view->extents.count() > kLargestView) file.view.reset();
+  }
+  if (file.served && handle.through_cache && !write.from_mapping) {
+    file.served->on_write_through(offset, data);
+    files_.trim_served(handle.file);
+  }
+}
+
+bool Writer::write_at_once(const Write& write) {
+  Handle* handle = files_.find(write.handle);
+  if (handle == nullptr || !throttled_.empty()) return false;
+  const OpenFile& file = *handle->file;
+  if (write.from_mapping && file.served) return false;
+  if (!file.alone) {
+    const Instant now = scheduler_.now();
+    if (write.append || file.writers == file.appenders ||
+        clock_.earliest(now) < clock_.latest(now) || clock_.earliest(now) <= clock_.last_stamp()) {
+      return false;
+    }
+  }
+  const Offset offset = write.append ? file.size : write.offset;
+  if (!fits(offset, write.data) || !has_room(write.data)) return false;
+  stage(*handle, offset, write.data, write);
+  return true;
+}
+
+void Writer::write(const Write& write, Abandoned abandoned, Callback<void> done) {
+  Handle* handle = files_.find(write.handle);
+  if (handle == nullptr) return done(Error{EBADF});
+  const auto copy_part = [&](Range part, Callback<void> part_done) {
+    const auto waiting =
+        std::make_shared<Waiting>(Waiting{write, {}, abandoned, std::move(part_done)});
+    waiting->write.offset = part.begin;
+    waiting->write.data =
+        write.data.subspan((part.begin - write.offset).bytes, part.length().bytes);
+    // It may lie where the stage will put the next write.
+    waiting->data.assign(as_text(waiting->write.data));
+    waiting->write.data = waiting->data;
+    return waiting;
+  };
+  if (!write.from_mapping || !handle->file->served) {
+    throttled_.push_back(
+        copy_part({write.offset, write.offset + size_of(write.data)}, std::move(done)));
+    return on_room();
+  }
+  const Join join(std::move(done));
+  for (const Range changed : handle->file->served->on_write_back(write.offset, write.data)) {
+    throttled_.push_back(copy_part(changed, join.part()));
+  }
+  on_room();
+  join({});
+}
+
+void Writer::on_room() {
+  has_room({});
+  while (!throttled_.empty()) {
+    const WaitingPtr waiting = throttled_.front();
+    if (!*waiting->abandoned && !has_room(waiting->write.data)) return;
+    throttled_.pop_front();
+    submit(waiting);
+  }
+}
+
+void Writer::submit(const WaitingPtr& waiting) {
+  const Write& write = waiting->write;
+  Handle* handle = files_.find(write.handle);
+  if (*waiting->abandoned || handle == nullptr) return waiting->done(Error{EINTR});
+  if (write.append && !handle->file->alone) return append_in_turn(waiting, handle->file->id);
+  const Offset offset = write.append ? handle->file->size : write.offset;
+  if (!fits(offset, write.data)) return waiting->done(Error{EFBIG});
+  stage(*handle, offset, write.data, write);
+  finish(*handle, waiting);
+}
+
+void Writer::append_in_turn(const WaitingPtr& waiting, FileId file) {
+  pb::Request request;
+  request.set_append(raw(file));
+  files_.call(std::move(request), [this, waiting, file](const Result<pb::Reply>& reply) {
+    if (!reply) return waiting->done(reply.error());
+    const Write& write = waiting->write;
+    Handle* handle = files_.find(write.handle);
+    const Offset end{reply->attr().size()};
+    // The turn must not be held while waiting for room, nor count if this node wrote meanwhile.
+    if (handle == nullptr || *waiting->abandoned || !has_room(write.data) ||
+        RequestId{reply->id()} < handle->file->changed_before) {
+      reporter_.note_appended(file);
+      throttled_.push_back(waiting);
+      return on_room();
+    }
+    if (fits(end, write.data)) stage(*handle, end, write.data, write);
+    reporter_.note_appended(file);
+    if (!fits(end, write.data)) return waiting->done(Error{EFBIG});
+    outwait_clock([waiting] { waiting->done({}); });
+  });
+}
+
+void Writer::finish(const Handle& handle, const WaitingPtr& waiting) {
+  const OpenFile& file = *handle.file;
+  // Stores to a mapping are not ordered against other nodes' writes.
+  if (file.alone || (waiting->write.from_mapping && file.writers > file.appenders))
+    return waiting->done({});
+  const auto done = [this, waiting] { outwait_clock([waiting] { waiting->done({}); }); };
+  if (file.writers > file.appenders) return done();
+  // The coordinator does not recall from a node that was only going to append.
+  link_.call({}, [done](const Result<pb::Reply>&) { done(); });
+}
+
+void Writer::outwait_clock(Task done) {
+  const Instant now = scheduler_.now();
+  const Duration wait = clock_.last_stamp() - clock_.earliest(now);
+  if (wait < 0s) return done();
+  if (clock_.is_stale(now)) reporter_.send_soon();
+  // A thousandth more covers the drift meanwhile.
+  scheduler_.after(wait + wait / 1000 + 1ns, std::move(done));
+}
+
+void Writer::on_drain_error(const Error& error) {
+  scheduler_.after(kStuck, [this, error, used = stage_.used()] {
+    if (!stage_.is_full() || stage_.used() < used) return;
+    for (const WaitingPtr& waiting : std::exchange(throttled_, {})) waiting->done(error);
+  });
+}
+
+}  // namespace warren

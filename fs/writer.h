@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+
+#include "open_files.h"
+#include "reporter.h"
+
+namespace warren {
+
+// The write path. A write is appended to the stage and noted for the next report, and that is all,
+// unless the stage is full or another node writes the same file.
+class Writer {
+ public:
+  struct Write {
+    HandleId handle{};
+    Offset offset;
+    Bytes data;  // No more than Stage::kLargestWrite.
+    bool append = false;
+    bool from_mapping = false;
+    bool unprivileged = false;
+  };
+  // Set by the caller when its application is killed, so that a write that still waits is dropped.
+  using Abandoned = std::shared_ptr<const bool>;
+
+  Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, Reporter& reporter,
+         OpenFiles& files);
+
+  void start(NodeId self, Offset max_file_size);
+  // True if the write is done and may return. If not, nothing has happened: call `write`.
+  bool write_at_once(const Write& write);
+  // Copies the data if it must wait.
+  void write(const Write& write, Abandoned abandoned, Callback<void> done);
+  // Calls back once the job clock has surely passed every stamp that this node knows of.
+  void outwait_clock(Task done);
+
+  void on_room();
+  void on_drain_error(const Error& error);
+
+ private:
+  struct Waiting {
+    Write write;
+    std::string data;
+    Abandoned abandoned;
+    Callback<void> done;
+  };
+  using WaitingPtr = std::shared_ptr<Waiting>;
+
+  void stage(Handle& handle, Offset offset, Bytes data, const Write& write);
+  bool fits(Offset offset, Bytes data) const;
+  bool has_room(Bytes data);
+  void submit(const WaitingPtr& waiting);
+  void append_in_turn(const WaitingPtr& waiting, FileId file);
+  void finish(const Handle& handle, const WaitingPtr& waiting);
+
+  Scheduler& scheduler_;
+  Link& link_;
+  JobClock& clock_;
+  Stage& stage_;
+  Reporter& reporter_;
+  OpenFiles& files_;
+  NodeId self_{};
+  Offset max_file_size_;
+  std::deque<WaitingPtr> throttled_;
+  bool reported_full_ = false;
+};
+
+}  // namespace warren
