@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "warren/coordinator_service.h"
+#include "warren/node_service.h"
+
+namespace warren {
+
+// Each command returns its exit status, or throws a Failure whose message is the whole story.
+
+struct CoordinatorArguments {
+  Path global;
+  Path key;
+  CoordinatorOptions options;
+  int supervisor = -1;
+};
+int coordinator_command(const CoordinatorArguments& arguments);
+
+struct MountArguments {
+  Path global;
+  Path key;
+  NodeOptions options;
+  int supervisor = -1;
+};
+int mount_command(const MountArguments& arguments);
+
+struct RunArguments {
+  Path global;
+  Path mount;
+  std::string listen;
+  unsigned local_nodes = 1;
+  NodeOptions node;  // What all its nodes share.
+  std::vector<std::string> command;
+};
+int run_command(RunArguments arguments);
+
+struct StatusArguments {
+  Path mountpoint;
+  bool json = false;
+  bool watch = false;
+};
+int status_command(const StatusArguments& arguments);
+
+int keygen_command(const Path& file);
+int pause_command(const Path& mountpoint, bool paused);
+int drain_command(const Path& mountpoint, std::optional<double> timeout_seconds);
+int unmount_command(const Path& mountpoint);
+int declare_dead_command(const Path& mountpoint, const std::string& node);
+
+}  // namespace warren

@@ -1,0 +1,27 @@
+#include "commands.h"
+#include "daemon.h"
+#include "node_client.h"
+#include "warren/job_key.h"
+
+namespace warren {
+
+int coordinator_command(const CoordinatorArguments& arguments) {
+  Daemon daemon(arguments.supervisor);
+  daemon.exit(attempt([&] {
+    const GlobalDir global(uncovered(arguments.global));
+    const auto network = make_curve_network(daemon.loop(), JobKey::load(arguments.key));
+    const auto service =
+        CoordinatorService::start(daemon.loop(), *network, global, open_global, arguments.options);
+    daemon.on_stop([&] { service->hurry(); },
+                   [&] {
+                     // The other hosts of a `warren run` may still be at work.
+                     if (!daemon.is_supervised()) service->hurry();
+                     service->finish(daemon.is_supervised(),
+                                     [&](const Result<void>& result) { daemon.exit(result); });
+                   });
+    daemon.announce_ready(service->endpoint());
+    daemon.loop().run();
+  }));
+}
+
+}  // namespace warren

@@ -1,0 +1,56 @@
+#include "daemon.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+namespace warren {
+
+Daemon::Daemon(int supervisor) : supervisor_(supervisor) {
+  // Modes come from applications, whose umask has been applied already.
+  ::umask(0);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // Buffers of a chunk's size come and go all the time, and fresh pages are slow.
+  ::mallopt(M_MMAP_THRESHOLD, static_cast<int>((4_MiB).bytes));   // NOLINT(concurrency-mt-unsafe)
+  ::mallopt(M_TRIM_THRESHOLD, static_cast<int>((16_MiB).bytes));  // NOLINT(concurrency-mt-unsafe)
+  loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) {
+    const Task& action = supervisor_ ? hurry_ : stop_;
+    action ? action() : exit(Error{EINTR, "stopped while starting"});
+  });
+  if (supervisor_) ::fcntl(supervisor_.get(), F_SETFD, FD_CLOEXEC);
+}
+
+void Daemon::on_stop(Task hurry, Task stop) {
+  hurry_ = std::move(hurry);
+  stop_ = std::move(stop);
+  if (!supervisor_) return;
+  loop_.watch(supervisor_.get(), [this] {
+    loop_.unwatch(supervisor_.get());
+    stop_();
+  });
+}
+
+void Daemon::tell_supervisor(const std::string& line) const {
+  if (::send(supervisor_.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0 &&
+      line.starts_with("failed ")) {
+    spdlog::error("{}", line.substr(line.find(' ') + 1));
+  }
+}
+
+void Daemon::announce_ready(const std::string& detail) const { tell_supervisor("ready " + detail); }
+
+void Daemon::exit(const Result<void>& result) const {
+  if (!result) tell_supervisor("failed " + result.error().message);
+  std::_Exit(result ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+}  // namespace warren

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "warren/event_loop.h"
+
+namespace warren {
+
+// What `coordinator` and `mount` have in common: an event loop, signals, and perhaps a supervisor.
+//
+// `warren run` supervises through a socket. The daemon writes "ready ...", and "failed ..." if it
+// comes to that. It ends when the socket closes, and takes SIGTERM only as a call to hurry, because
+// a scheduler sends that to the application at the same moment.
+class Daemon {
+ public:
+  explicit Daemon(int supervisor);
+
+  EventLoop& loop() { return loop_; }
+  bool is_supervised() const { return static_cast<bool>(supervisor_); }
+  void on_stop(Task hurry, Task stop);
+  void announce_ready(const std::string& detail) const;
+  // Ends the process without unwinding: a thread may be stuck in a call to global.
+  [[noreturn]] void exit(const Result<void>& result) const;
+
+ private:
+  void tell_supervisor(const std::string& line) const;
+
+  EventLoop loop_;
+  Fd supervisor_;
+  Task hurry_;
+  Task stop_;
+};
+
+}  // namespace warren

@@ -1,0 +1,110 @@
+#include "launcher.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include "warren/posix.h"
+
+namespace warren {
+namespace {
+
+struct Launcher {
+  const char* name;
+  const char* rank;
+  const char* tasks;
+  std::array<const char*, 3> job;
+  const char* local_tasks;
+  const char* hosts;
+};
+
+// The innermost comes first: mpirun and Flux may themselves run inside a step of Slurm.
+constexpr std::array kLaunchers{
+    Launcher{"mpi",
+             "OMPI_COMM_WORLD_RANK",
+             "OMPI_COMM_WORLD_SIZE",
+             {"PMIX_NAMESPACE", "", ""},
+             "OMPI_COMM_WORLD_LOCAL_SIZE",
+             ""},
+    Launcher{
+        "flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", {"FLUX_JOB_ID", "", ""}, "", "FLUX_JOB_NNODES"},
+    Launcher{"hydra", "MPI_LOCALRANKID", "PMI_SIZE", {"", "", ""}, "MPI_LOCALNRANKS", ""},
+    Launcher{"slurm",
+             "SLURM_PROCID",
+             "SLURM_STEP_NUM_TASKS",
+             {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
+             "",
+             "SLURM_STEP_NUM_NODES"},
+};
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : "";
+}
+
+std::optional<unsigned> number(const char* name) {
+  unsigned value = 0;
+  return absl::SimpleAtoi(variable(name), &value) ? std::optional(value) : std::nullopt;
+}
+
+bool is_loopback(in_addr address) { return ntohl(address.s_addr) >> 24U == IN_LOOPBACKNET; }
+
+std::string as_text(in_addr address) {
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return ::inet_ntop(AF_INET, &address, text.data(), text.size());
+}
+
+in_addr address_of(const sockaddr* socket) {
+  return reinterpret_cast<const sockaddr_in*>(socket)->sin_addr;
+}
+
+}  // namespace
+
+std::optional<LaunchedTask> LaunchedTask::detect() {
+  for (const Launcher& launcher : kLaunchers) {
+    const auto tasks = number(launcher.tasks);
+    if (!tasks || !number(launcher.rank)) continue;
+    const bool is_hydra = launcher.job[0][0] == '\0';
+    LaunchedTask task{"", number(is_hydra ? "PMI_RANK" : launcher.rank).value_or(0), *tasks,
+                      number(launcher.local_tasks) == tasks || number(launcher.hosts) == 1U};
+    for (const char* part : launcher.job) {
+      if (!variable(part).empty())
+        task.job += (task.job.empty() ? launcher.name : "") + ("-" + variable(part));
+    }
+    std::replace_if(
+        task.job.begin(), task.job.end(), [](unsigned char c) { return !absl::ascii_isalnum(c); },
+        '-');
+    return task;
+  }
+  return std::nullopt;
+}
+
+// The host's name may stand for a loopback address, as it does on Debian.
+std::string public_address() {
+  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+  addrinfo* named = nullptr;
+  if (::getaddrinfo(host_name().c_str(), nullptr, &hints, &named) == 0) {
+    const in_addr address = address_of(named->ai_addr);
+    ::freeaddrinfo(named);
+    if (!is_loopback(address)) return as_text(address);
+  }
+  ifaddrs* first = nullptr;
+  check(::getifaddrs(&first), "getifaddrs");
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> interfaces(first, ::freeifaddrs);
+  for (const ifaddrs* at = first; at != nullptr; at = at->ifa_next) {
+    if (at->ifa_addr != nullptr && at->ifa_addr->sa_family == AF_INET &&
+        (at->ifa_flags & IFF_UP) != 0 && !is_loopback(address_of(at->ifa_addr))) {
+      return as_text(address_of(at->ifa_addr));
+    }
+  }
+  fail(EADDRNOTAVAIL, "this host has no address that others could reach; give --listen one");
+}
+
+}  // namespace warren

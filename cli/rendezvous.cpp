@@ -1,0 +1,64 @@
+#include "rendezvous.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <thread>
+
+namespace warren {
+namespace {
+constexpr Duration kPatience = 120s;
+}
+
+Rendezvous::Rendezvous(const GlobalDir& global, const std::string& job, LaunchedTask task,
+                       Task keep_waiting)
+    : global_(global),
+      dir_(JobPaths(job).dir + "/launch"),
+      task_(std::move(task)),
+      keep_waiting_(std::move(keep_waiting)) {}
+
+void Rendezvous::poll(const std::string& what, const std::function<bool()>& condition) const {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 3 / 2, 500ms)) {
+    global_.refresh_parents(dir_ + "/");
+    if (condition()) return;
+    if (std::chrono::steady_clock::now() > deadline) {
+      fail(ETIMEDOUT,
+           fmt::format("gave up waiting for {}; every task must be `warren run`, with the "
+                       "same shared directory as --global",
+                       what));
+    }
+    keep_waiting_();
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void Rendezvous::announce(const std::string& endpoint, const JobKey& key) const {
+  const Path dir = global_.locate(dir_).path;
+  std::filesystem::remove_all(dir);
+  make_private_directory(dir);
+  key.save(dir / "key");
+  replace_file(dir / "endpoint", endpoint);
+}
+
+Rendezvous::Contact Rendezvous::find_coordinator() const {
+  poll("the first task", [this] { return global_.status(dir_ + "/endpoint").has_value(); });
+  const Path dir = global_.locate(dir_).path;
+  // Someone else's directory could send this node to someone else's coordinator.
+  make_private_directory(dir.parent_path());
+  return {read_file(dir / "endpoint"), JobKey::load(dir / "key")};
+}
+
+void Rendezvous::check_in() const {
+  global_.open(fmt::format("{}/task-{}", dir_, task_.rank), O_WRONLY | O_CREAT);
+}
+
+void Rendezvous::await_all_tasks() const {
+  unsigned next = 0;
+  poll("the other tasks", [&] {
+    while (next < task_.tasks && global_.status(fmt::format("{}/task-{}", dir_, next))) ++next;
+    return next == task_.tasks;
+  });
+}
+
+}  // namespace warren

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "launcher.h"
+#include "warren/global_dir.h"
+#include "warren/job_key.h"
+#include "warren/scheduler.h"
+
+namespace warren {
+
+// How the tasks of one launch find each other, through the job's directory on global.
+class Rendezvous {
+ public:
+  // `keep_waiting` is called between looks, and may throw.
+  Rendezvous(const GlobalDir& global, const std::string& job, LaunchedTask task, Task keep_waiting);
+
+  // For the first task, once its coordinator listens.
+  void announce(const std::string& endpoint, const JobKey& key) const;
+  struct Contact {
+    std::string endpoint;
+    JobKey key;
+  };
+  Contact find_coordinator() const;
+
+  // This task has its mount, so the coordinator will wait for that mount's node.
+  void check_in() const;
+  void await_all_tasks() const;
+
+ private:
+  void poll(const std::string& what, const std::function<bool()>& condition) const;
+
+  const GlobalDir& global_;
+  std::string dir_;
+  LaunchedTask task_;
+  Task keep_waiting_;
+};
+
+}  // namespace warren

@@ -1,0 +1,212 @@
+#include <absl/strings/str_join.h>
+#include <fmt/chrono.h>
+#include <spdlog/spdlog.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "local_job.h"
+#include "node_client.h"
+#include "rendezvous.h"
+#include "warren/mounts.h"
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+// As the shell has them.
+constexpr int kCannotExecute = 126;
+constexpr int kNotFound = 127;
+constexpr int kKilledBase = 128;
+
+std::string new_job_id() {
+  return fmt::format("run-{:%Y%m%d-%H%M%S}-{:06x}", fmt::localtime(std::time(nullptr)),
+                     random_number() >> 40U);
+}
+
+void export_variable(const char* name, const std::string& value) {
+  ::setenv(name, value.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+}
+
+class Run {
+ public:
+  Run(const RunArguments& arguments, const LaunchedTask& task)
+      : arguments_(arguments),
+        task_(task),
+        global_path_(resolve_mountpoint(arguments.global)),
+        global_(task.tasks > 1 ? uncovered(arguments.global) : arguments.global),
+        job_(arguments, global_) {
+    sigemptyset(&signals_);
+    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2})
+      sigaddset(&signals_, signal);
+    ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    if (task.tasks > 1)
+      rendezvous_.emplace(global_, arguments.node.job, task, [this] { give_up_if_signalled(); });
+  }
+
+  int run() {
+    start();
+    const int status = run_command();
+    const auto finished = attempt([this] { finish(); });
+    if (finished) return status;
+    spdlog::error("{}", finished.error().message);
+    spdlog::error("not everything has reached global. Once that is put right, run: {}",
+                  job_.recovery_advice());
+    return status != 0 ? status : EXIT_FAILURE;
+  }
+
+ private:
+  // Handles signals and dead children. Returns the signal that asks this process to end, if any.
+  int attend(Duration timeout) {
+    const timespec limit = to_timespec(timeout.count());
+    siginfo_t info{};
+    const int signal = ::sigtimedwait(&signals_, &info, &limit);
+    if (signal < 0 || signal == SIGCHLD) {
+      if (const auto alive = attempt([this] { job_.supervise(); }); !alive) {
+        spdlog::error("{}", alive.error().message);
+        broken_ = true;
+      }
+      return 0;
+    }
+    // The terminal signals the command itself.
+    if (command_ != 0 && info.si_code != SI_KERNEL) ::kill(command_, signal);
+    if (signal == SIGUSR1 || signal == SIGUSR2) return 0;
+    if (signal == SIGTERM) std::ignore = attempt([this] { NodeClient(job_.mounts()[0]).hurry(); });
+    return last_signal_ = signal;
+  }
+
+  void give_up_if_signalled() {
+    if (attend(0s) != 0 || last_signal_ != 0) fail(EINTR, "stopped by a signal");
+  }
+
+  void start() {
+    std::optional<Rendezvous::Contact> contact;
+    if (task_.rank == 0) {
+      std::string listen = arguments_.listen;
+      if (listen.empty())
+        listen = fmt::format("tcp://{}:*", task_.on_one_host ? "127.0.0.1" : public_address());
+      contact = {{}, JobKey::generate()};
+      contact->endpoint = job_.start_coordinator(listen, contact->key);
+      if (rendezvous_) rendezvous_->announce(contact->endpoint, contact->key);
+    }
+    while (!job_.claim_host()) {
+      if (job_.hold_mounts()) return check_in();
+      if (attend(5ms) != 0) fail(EINTR, "stopped by a signal");
+    }
+    if (!contact) contact = rendezvous_->find_coordinator();
+    job_.start_nodes(contact->endpoint, contact->key);
+    check_in();
+  }
+
+  void check_in() const {
+    if (rendezvous_) rendezvous_->check_in();
+  }
+
+  // The current directory as the mount shows it, if it lies under global.
+  Path starting_directory() const {
+    std::error_code gone;
+    const Path inside = std::filesystem::current_path(gone).lexically_relative(global_path_);
+    if (inside.empty() || *inside.begin() == "..") return {};
+    return inside == "." ? job_.mounts()[0] : job_.mounts()[0] / inside;
+  }
+
+  int run_command() {
+    export_variable("WARREN_MOUNT", job_.mounts()[0]);
+    export_variable("WARREN_MOUNTS",
+                    absl::StrJoin(job_.mounts(), ":",
+                                  [](std::string* out, const Path& path) { *out += path; }));
+    const Path directory = starting_directory();
+    if (!directory.empty()) export_variable("PWD", directory);
+    const auto started = attempt([&] { return start_command(arguments_.command, directory); });
+    if (!started) {
+      spdlog::error("{}", started.error().message);
+      return started.error().errnum == ENOENT ? kNotFound : kCannotExecute;
+    }
+    command_ = *started;
+    int status = 0;
+    while (::waitpid(command_, &status, WNOHANG) == 0) attend(1h);
+    command_ = 0;
+    return WIFSIGNALED(status) ? kKilledBase + WTERMSIG(status) : WEXITSTATUS(status);
+  }
+
+  pb::JobStatus drain() {
+    const Instant deadline_for_mount = std::chrono::steady_clock::now() + 1min;
+    for (;;) {
+      if (broken_) fail(EIO, "a part of the job has stopped");
+      auto status = attempt([this] {
+        const NodeClient node(job_.mounts()[0]);
+        if (!node.drain([this] { return attend(0s) != SIGINT && !broken_; })) leave_draining();
+        return node.status().job();
+      });
+      const int errnum = status ? 0 : status.error().errnum;
+      // A node that was killed is on its way back.
+      const bool restarting = errnum == ECONNRESET || errnum == ECONNREFUSED ||
+                              (errnum == EINVAL && job_.is_restarting());
+      if (!restarting || std::chrono::steady_clock::now() > deadline_for_mount)
+        return std::move(status).or_throw();
+      attend(20ms);
+    }
+  }
+
+  // The children notice that this process has gone, and finish by themselves.
+  void leave_draining() const {
+    if (broken_) fail(EIO, "a part of the job has stopped");
+    spdlog::error("interrupted; the drain goes on in the background. If that is cut short, run: {}",
+                  job_.recovery_advice());
+    std::_Exit(kKilledBase + SIGINT);
+  }
+
+  void finish() {
+    job_.release_mounts();
+    const Instant ended = std::chrono::steady_clock::now();
+    std::optional<pb::JobStatus> status;
+    // While this host's mounts are up, tasks that start late can use them.
+    if (rendezvous_ && task_.rank == 0 && last_signal_ == 0) {
+      const auto arrived = attempt([this] { rendezvous_->await_all_tasks(); });
+      if (!arrived && last_signal_ == 0) spdlog::warn("{}", arrived.error().message);
+    }
+    if (job_.has_nodes()) {
+      while (!job_.take_mounts_back()) attend(10ms);
+      if (job_.is_mounted() || job_.is_restarting()) status = drain();
+      job_.stop_nodes();
+    }
+    job_.stop_coordinator();
+    if (status) summarise(*status, std::chrono::steady_clock::now() - ended);
+  }
+
+  void summarise(const pb::JobStatus& status, std::chrono::duration<double> waited) const {
+    for (const std::string& conflict : status.conflicts()) spdlog::warn("{}", conflict);
+    spdlog::info(
+        "drained {} from {} node{} to {}; {} contested pages merged; {:.2f} s after the command",
+        format_size({status.drained_bytes()}), status.nodes_size(),
+        status.nodes_size() == 1 ? "" : "s", quote(global_path_.native()), status.contested_pages(),
+        waited.count());
+  }
+
+  const RunArguments& arguments_;
+  LaunchedTask task_;
+  Path global_path_;
+  GlobalDir global_;
+  LocalJob job_;
+  std::optional<Rendezvous> rendezvous_;
+  sigset_t signals_{};
+  pid_t command_ = 0;
+  int last_signal_ = 0;
+  bool broken_ = false;
+};
+
+}  // namespace
+
+int run_command(RunArguments arguments) {
+  const LaunchedTask task = LaunchedTask::detect().value_or(LaunchedTask{.on_one_host = true});
+  std::string& job = arguments.node.job;
+  if (job.empty()) job = task.tasks > 1 ? task.job : new_job_id();
+  if (job.empty())
+    fail(EINVAL, "this launcher does not name its job; give all tasks the same new --job");
+  check_label("job id", job);
+  arguments.node.stage = std::filesystem::absolute(arguments.node.stage);
+  return Run(arguments, task).run();
+}
+
+}  // namespace warren

@@ -1,0 +1,97 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "commands.h"
+#include "node_client.h"
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+constexpr const char* kNoCoordinator = "the coordinator does not answer; start it again";
+
+double oldest_seconds(const pb::JobStatus& job) {
+  return std::chrono::duration<double>(Duration(job.oldest_age())).count();
+}
+
+std::string as_json(const pb::ControlReply& status) {
+  using Json = nlohmann::ordered_json;
+  const pb::LocalStatus& local = status.local();
+  const pb::JobStatus& job = status.job();
+  Json nodes = Json::array();
+  for (const pb::NodeStatus& node : job.nodes()) {
+    nodes.push_back({{"name", node.name()},
+                     {"host", node.host()},
+                     {"state", node.state()},
+                     {"backlog_bytes", node.backlog_bytes()},
+                     {"drained_bytes", node.drained_bytes()},
+                     {"stage_full", node.stage_full()}});
+  }
+  std::vector<std::string> errors(job.errors().begin(), job.errors().end());
+  if (!status.has_job()) errors.emplace_back(kNoCoordinator);
+  const Json whole{
+      {"job", local.job()},
+      {"node", local.node()},
+      {"paused", job.paused()},
+      {"backlog_bytes", job.backlog_bytes()},
+      {"pending_steps", job.pending_steps()},
+      {"oldest_seconds", oldest_seconds(job)},
+      {"drained_bytes", job.drained_bytes()},
+      {"contested_pages", job.contested_pages()},
+      {"errors", errors},
+      {"conflicts", std::vector<std::string>(job.conflicts().begin(), job.conflicts().end())},
+      {"nodes", nodes},
+      {"stage",
+       {{"path", local.stage_path()},
+        {"capacity_bytes", local.capacity_bytes()},
+        {"used_bytes", local.used_bytes()}}},
+      {"engine", {{"io", local.io()}, {"direct", local.direct()}}}};
+  return whole.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+std::string as_text(const pb::ControlReply& status) {
+  const pb::LocalStatus& local = status.local();
+  const pb::JobStatus& job = status.job();
+  std::string text =
+      fmt::format("job      {}{}\nnode     {}\nstage    {} of {} in {}\nengine   {}, {} writes\n",
+                  local.job(), job.paused() ? " (paused)" : "", local.node(),
+                  format_size({local.used_bytes()}), format_size({local.capacity_bytes()}),
+                  quote(local.stage_path()), local.io(), local.direct() ? "direct" : "buffered");
+  if (!status.has_job()) return text + fmt::format("error    {}\n", kNoCoordinator);
+  text += fmt::format("backlog  {} and {} changes", format_size({job.backlog_bytes()}),
+                      job.pending_steps());
+  if (job.pending_steps() > 0)
+    text += fmt::format(", the oldest {:.1f} s old", oldest_seconds(job));
+  text += fmt::format("\ndrained  {}, with {} contested pages\n",
+                      format_size({job.drained_bytes()}), job.contested_pages());
+  for (const std::string& error : job.errors()) text += fmt::format("error    {}\n", error);
+  for (const std::string& conflict : job.conflicts())
+    text += fmt::format("conflict {}\n", conflict);
+  constexpr auto kRow = "{:<16} {:<8} {:>10} {:>10}\n";
+  text += "\n" + fmt::format(kRow, "NODE", "STATE", "BACKLOG", "DRAINED");
+  for (const pb::NodeStatus& node : job.nodes()) {
+    text += fmt::format(kRow, node.name(), node.stage_full() ? "full" : node.state(),
+                        format_size({node.backlog_bytes()}), format_size({node.drained_bytes()}));
+  }
+  return text;
+}
+
+}  // namespace
+
+int status_command(const StatusArguments& arguments) {
+  const NodeClient node(arguments.mountpoint);
+  const bool redraws = arguments.watch && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
+  for (;;) {
+    const pb::ControlReply status = node.status();
+    fmt::print("{}{}", redraws ? "\033[H\033[J" : "",
+               arguments.json ? as_json(status) : as_text(status));
+    std::ignore = std::fflush(stdout);
+    if (!arguments.watch) return status.has_job() ? EXIT_SUCCESS : EXIT_FAILURE;
+    std::this_thread::sleep_for(1s);
+  }
+}
+
+}  // namespace warren

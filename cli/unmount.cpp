@@ -1,0 +1,22 @@
+#include "commands.h"
+#include "node_client.h"
+#include "warren/mounts.h"
+
+namespace warren {
+
+int unmount_command(const Path& mountpoint) {
+  const NodeClient node(mountpoint);
+  drain_command(mountpoint, std::nullopt);
+  // Asked first, because the node may be gone soon after the mount is.
+  pb::ControlRequest request;
+  request.mutable_await_end();
+  const ControlCall end = node.begin(request);
+  node.status();
+  detach_mount(node.mountpoint(), false);
+  // A copy of the mount in another namespace would keep the node from noticing.
+  std::ignore = attempt([&] { node.begin_finish(); });
+  end.reply();
+  return EXIT_SUCCESS;
+}
+
+}  // namespace warren
