@@ -23,8 +23,8 @@ Daemon::Daemon(int supervisor) : supervisor_(supervisor) {
   ::mallopt(M_MMAP_THRESHOLD, static_cast<int>((4_MiB).bytes));   // NOLINT(concurrency-mt-unsafe)
   ::mallopt(M_TRIM_THRESHOLD, static_cast<int>((16_MiB).bytes));  // NOLINT(concurrency-mt-unsafe)
   loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) {
-    const Task& action = supervisor_ ? hurry_ : stop_;
-    action ? action() : exit(Error{EINTR, "stopped while starting"});
+    signalled_ = true;
+    if (stop_) supervisor_ ? hurry_() : stop_();
   });
   if (supervisor_) ::fcntl(supervisor_.get(), F_SETFD, FD_CLOEXEC);
 }
@@ -32,6 +32,7 @@ Daemon::Daemon(int supervisor) : supervisor_(supervisor) {
 void Daemon::on_stop(Task hurry, Task stop) {
   hurry_ = std::move(hurry);
   stop_ = std::move(stop);
+  if (signalled_) loop_.soon(supervisor_ ? hurry_ : stop_);
   if (!supervisor_) return;
   loop_.watch(supervisor_.get(), [this] {
     loop_.unwatch(supervisor_.get());

@@ -27,6 +27,7 @@ class Daemon {
   Fd supervisor_;
   Task hurry_;
   Task stop_;
+  bool signalled_ = false;
 };
 
 }  // namespace warren

@@ -66,8 +66,8 @@ CLI::App& add_command(CLI::App& app, Command& chosen, const std::string& name,
   return *app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
 }
 
-void add_run(CLI::App& parent, Command& chosen) {
-  const auto arguments = std::make_shared<RunArguments>();
+void add_run(CLI::App& parent, Command& chosen, const std::vector<std::string>& command) {
+  const auto arguments = std::make_shared<RunArguments>(RunArguments{.command = command});
   CLI::App& app =
       add_command(parent, chosen, "run", "Run a command on a mount of its own, then drain",
                   [arguments] { return run_command(*arguments); });
@@ -80,8 +80,10 @@ void add_run(CLI::App& parent, Command& chosen) {
   app.add_option("--listen", arguments->listen, "The coordinator's endpoint [any port]")
       ->type_name("tcp://HOST:PORT");
   add_node_options(app, arguments->node);
-  app.add_option("COMMAND", arguments->command, "What to run, after --")->required();
-  app.positionals_at_end();
+  app.footer("After the options: -- COMMAND [ARGUMENT...]");
+  app.parse_complete_callback([command] {
+    if (command.empty()) throw CLI::RequiredError("-- COMMAND");
+  });
 }
 
 void add_coordinator(CLI::App& parent, Command& chosen) {
@@ -164,7 +166,12 @@ int parse_and_run(int argc, char** argv) {
   app.set_version_flag("--version", "warren " WARREN_VERSION);
   app.require_subcommand(1);
   Command chosen;
-  add_run(app, chosen);
+  // The parser must not see the user's command: it would read [a,b] as a list.
+  char** const end = argv + argc;
+  char** const dashes = argc > 1 && argv[1] == std::string_view("run")
+                            ? std::find(argv, end, std::string_view("--"))
+                            : end;
+  add_run(app, chosen, {dashes == end ? end : dashes + 1, end});
   Path key;
   add_path(add_command(app, chosen, "keygen", "Make a key for a job",
                        [&key] { return keygen_command(key); }),
@@ -174,7 +181,7 @@ int parse_and_run(int argc, char** argv) {
   add_mount(app, chosen);
   add_controls(app, chosen);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {

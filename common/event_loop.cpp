@@ -1,6 +1,5 @@
 #include "warren/event_loop.h"
 
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -15,6 +14,8 @@ namespace {
 
 // Enough to hide the latency of a network filesystem behind parallel calls.
 constexpr size_t kMaxWorkers = 64;
+constexpr Duration kAwake = 60us;
+constexpr unsigned kLongestInterval = 127;
 
 void reset_counter(const Fd& fd) {
   eventfd_t count = 0;
@@ -84,7 +85,13 @@ void EventLoop::post(Task task) {
   if (first) ::eventfd_write(wakeup_.get(), 1);
 }
 
-void EventLoop::stay_awake(Duration duration) { awake_until_ = now() + duration; }
+void EventLoop::stay_awake() {
+  if (calls_to_skip_ > 0) {
+    --calls_to_skip_;
+    return;
+  }
+  awake_until_ = now() + kAwake;
+}
 
 void EventLoop::run() {
   run_until([this] { return stopped_; });
@@ -97,11 +104,16 @@ void EventLoop::run_until(const std::function<bool()>& condition) {
 
 void EventLoop::turn() {
   arm_timer();
-  const bool awake = now() < awake_until_;
+  const bool awake = awake_until_ != Instant{};
   std::array<epoll_event, 32> events;  // NOLINT(*-member-init): the kernel fills it.
   const int count =
       ::epoll_wait(epoll_.get(), events.data(), events.size(), awake || !soon_.empty() ? 0 : -1);
-  if (count == 0 && soon_.empty()) ::sched_yield();
+  if (awake && (count > 0 || now() > awake_until_)) {
+    awake_until_ = {};
+    wakeful_interval_ = count > 0 ? wakeful_interval_ * 3 / 4
+                                  : std::min(wakeful_interval_ * 2 + 1, kLongestInterval);
+    calls_to_skip_ = count > 0 ? 0 : wakeful_interval_;
+  }
   for (int i = 0; i < count; ++i) {
     const auto watcher = watchers_.find(events.at(i).data.fd);
     if (watcher == watchers_.end()) continue;

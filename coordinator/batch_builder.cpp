@@ -65,6 +65,10 @@ void BatchBuilder::add(const pb::Step& step) {
   ++steps_added_[file];
   closed_ = moves_directory(step);
   if (step.has_commit()) return add_commit(action);
+  if (step.has_unpark()) {
+    action.file.path = paths_.parked(file);
+    placement_.edit(file).parked = false;
+  }
   if (!step.has_name()) return;
 
   note_directory(step.name());

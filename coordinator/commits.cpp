@@ -112,6 +112,14 @@ void Commits::unlog(FileId file) {
   for (const StepId id : tail) retract(id);
 }
 
+void Commits::log_directory_times() {
+  for (const FileId dir : std::exchange(retimed_, {})) {
+    if (const Inode* inode = state_.find(dir); inode != nullptr && inode->attr.nlink() > 0) {
+      ledger_.record_with([&](pb::Event& event) { event.set_directory_retimed(raw(dir)); });
+    }
+  }
+}
+
 void Commits::firm(StepId id) {
   ledger_.record_with([&](pb::Event& event) { event.set_step_firmed(raw(id)); });
   absorb_neighbours(id);

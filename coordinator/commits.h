@@ -26,6 +26,9 @@ class Commits {
   void make_firm(FileId file);
   // Takes a file that was never published out of the log, if nothing was logged after it.
   void unlog(FileId file);
+  // A file that was never published has come and gone there, which no step shows on global.
+  void note_silent_change(FileId dir) { retimed_.insert(dir); }
+  void log_directory_times();
   // Steps up to here are being waited for or worked on, and so stay as they are.
   void freeze_through(StepId step) { frozen_through_ = std::max(frozen_through_, step); }
 
@@ -48,6 +51,7 @@ class Commits {
   Recalls& recalls_;
   Demand& demand_;
   StepId frozen_through_;
+  absl::btree_set<FileId> retimed_;
   Alarm head_alarm_;
   Alarm held_open_alarm_;
 };

@@ -55,7 +55,7 @@ void Coordinator::settle() {
   const Changes changes = ledger_.take_changes();
   reclaimer_.advance(changes);
   drainer_.advance(changes);
-  publishing_.advance(changes);
+  publishing_.advance();
   demand_.release_waiters();
   job_requests_.release_leavers();
 }

@@ -221,7 +221,10 @@ void Drainer::review(BodyId id) {
     if (work.busy.empty()) enqueue(id, body, {}, Offset{});
     return;
   }
-  if (!work.early.empty() && (work.earliest <= allowed || work.earliest == Stamp::max())) {
+  if (work.busy.empty()) {
+    for (const Offset chunk : std::exchange(work.blocked, {})) enqueue_chunk(id, body, chunk);
+  }
+  if (!work.early.empty() && work.earliest <= allowed) {
     work.earliest = Stamp::max();
     for (const Offset chunk : std::exchange(work.early, {})) enqueue_chunk(id, body, chunk);
   } else if (!work.early.empty()) {

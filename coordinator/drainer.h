@@ -33,7 +33,9 @@ class Drainer {
 
  private:
   struct Work {
-    absl::btree_set<Offset> early;   // Chunks that wait for the limit, a truncation or a retry.
+    absl::btree_set<Offset>
+        blocked;                     // Chunks that wait for a grant's end, a truncation or a retry.
+    absl::btree_set<Offset> early;   // Chunks that wait for the limit.
     Stamp earliest = Stamp::max();   // The limit that some of them wait for.
     absl::btree_set<Offset> sparse;  // Chunks that wait for their gaps to fill.
     absl::btree_map<Offset, Offset> busy;  // Granted ranges, by their end.

@@ -94,14 +94,13 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
   const Body& body = *found;
   Work& work = work_[id];
   if (const bool resting = scheduler_.now() < work.retry_at; resting || needs_truncation(body)) {
-    work.early.insert(chunk);
+    work.blocked.insert(chunk);
     if (!resting) truncate(node, id, body);
     return;
   }
   const auto busy = work.busy.upper_bound(chunk);
   if (busy != work.busy.end() && busy->second <= chunk) {
-    work.early.insert(chunk);  // Its outcome causes a review.
-    work.earliest = {};
+    work.blocked.insert(chunk);
     return;
   }
   Range claimed{chunk, std::min(chunk + kChunkSize, kMaxOffset)};
@@ -208,7 +207,12 @@ void Drainer::on_outcome(BodyId id, const Attempt& attempt, const Grants::Outcom
       }
     });
   }
-  enqueue_chunk(id, *body, attempt.claimed.begin);
+  work.blocked.insert(attempt.claimed.begin);
+  for (auto chunk = work.blocked.find(attempt.claimed.begin);
+       chunk != work.blocked.end() && *chunk < attempt.claimed.end;
+       chunk = work.blocked.erase(chunk)) {
+    enqueue_chunk(id, *body, *chunk);
+  }
   // Only the ends of a long hole are queued at first.
   const auto next = body->layers.front().extents.first_from(attempt.claimed.end);
   if (next && next->is_hole()) enqueue_chunk(id, *body, attempt.claimed.end);

@@ -55,6 +55,7 @@ void JobRequests::drain(Callback<void> done) {
     for (const FileId file : files) {
       if (job_.state.find(file) != nullptr) job_.commits.commit(file);
     }
+    job_.commits.log_directory_times();
     job_.commits.freeze_through(job_.state.last_step());
     job_.demand.await_log(Demand::Urgency::overrides_pause, done);
   });

@@ -152,6 +152,7 @@ void NameRequests::remove(const CallPtr& call, const pb::Remove& request) {
   if ((inode.is_directory() && !is_empty(call, file)) || !may_change(call, file)) return;
 
   const bool hold = drop_name(call, file);
+  if (inode.is_unborn()) job_.commits.note_silent_change(FileId{request.name().dir()});
   job_.ledger.record_with([&](pb::Event& event) {
     *event.mutable_removed()->mutable_name() = request.name();
     event.mutable_removed()->set_hold(hold);
@@ -195,12 +196,14 @@ void NameRequests::rename(const CallPtr& call, const pb::Rename& request) {
   // What was written under the old name must be there when the new one shows.
   const bool replaces_published = replaced != FileId{} && !job_.state.inode(replaced).is_unborn();
   if (replaces_published || !job_.state.inode(file).is_unborn()) job_.commits.commit(file);
+  if (job_.state.inode(file).is_unborn())
+    job_.commits.note_silent_change(FileId{request.from().dir()});
   job_.ledger.record_with([&](pb::Event& event) {
     *event.mutable_renamed()->mutable_from() = request.from();
     *event.mutable_renamed()->mutable_to() = request.to();
     event.mutable_renamed()->set_hold(hold);
   });
-  job_.sessions.answer(call);
+  job_.sessions.answer(call, job_.describe(call, file));
 }
 
 void NameRequests::list(const CallPtr& call, FileId dir) {

@@ -47,10 +47,9 @@ Batch Publishing::next_batch() {
   return std::move(builder).finish();
 }
 
-void Publishing::advance(const Changes& changes) {
+void Publishing::advance() {
   for (const BodyId body : drainer_.take_garbage())
     garbage_.push_back(global_.paths().hidden(body));
-  for (const FileId file : changes.unparked) garbage_.push_back(global_.paths().parked(file));
   if (busy_ || (state_.log().empty() && garbage_.empty())) return;
   if (scheduler_.now() < resume_at_) return alarm_.ring_within(resume_at_ - scheduler_.now());
 

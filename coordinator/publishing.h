@@ -12,7 +12,7 @@ class Publishing {
   Publishing(Scheduler& scheduler, Ledger& ledger, Global& global, Facts& facts, Demand& demand,
              Commits& commits, Drainer& drainer, Task wake);
 
-  void advance(const Changes& changes);
+  void advance();
   void on_demand() { resume_at_ = {}; }
   bool is_idle() const { return !busy_ && garbage_.empty(); }
 

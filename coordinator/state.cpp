@@ -73,6 +73,8 @@ void State::apply(const pb::Event& event) {
       return on_displaced(BodyId{event.displaced()});
     case pb::Event::kAbandoned:
       return on_abandoned(BodyId{event.abandoned()});
+    case pb::Event::kDirectoryRetimed:
+      return on_directory_retimed(FileId{event.directory_retimed()});
     case pb::Event::KIND_NOT_SET:
       fail(EBADMSG, "the journal holds an event that this version of warren does not know");
   }

@@ -133,7 +133,6 @@ struct Changes {
   std::vector<BodyId> to_rescan;  // Their first layer gained extents wholesale.
   std::vector<std::pair<NodeId, SegmentId>> emptied_segments;
   std::vector<BodyId> dropped_hidden;
-  std::vector<FileId> unparked;
 };
 
 // Everything about a job that must outlive its coordinator. It changes only by `apply`, which is
@@ -213,6 +212,8 @@ class State {
   static void touch(Inode& inode, Stamp stamp);
   void set_identity(FileId file, const pb::Identity& identity);
   void unindex(FileId file);
+  void on_directory_retimed(FileId dir);
+  void unpark(FileId file);
   void reap(FileId file);
 
   // state_data.cpp: bodies, layers and extents.

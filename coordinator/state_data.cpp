@@ -3,11 +3,9 @@
 namespace warren {
 namespace {
 
-void set_size(Inode& inode, Offset size) {
-  constexpr Size kBlock{512};
-  inode.attr.set_size(size.bytes);
-  // Too few blocks would tell tar and cp that the file has holes where it has data.
-  inode.attr.set_blocks(size.ceil(kBlock).bytes / kBlock.bytes);
+uint64_t blocks_for(Size size) {
+  constexpr uint64_t kBlock = 512;
+  return (size.bytes + kBlock - 1) / kBlock;
 }
 
 }  // namespace
@@ -67,6 +65,8 @@ void State::add_extent(Inode& inode, Body& body, const Extent& extent) {
     }
   }
   if (extent.is_hole()) return;
+  // Too many is harmless. Too few would tell tar and cp that there are holes where there is data.
+  inode.attr.set_blocks(inode.attr.blocks() + blocks_for(extent.range.length()));
   Offset end = extent.range.end;
   layer->size = std::max(layer->size, end);
   while (++layer != body.layers.end()) {
@@ -78,7 +78,8 @@ void State::add_extent(Inode& inode, Body& body, const Extent& extent) {
 void State::note_write(Inode& inode, Stamp stamp) {
   touch(inode, stamp);
   if (stamp > inode.mtime_set_at) inode.attr.set_mtime(inode.attr.ctime());
-  set_size(inode, bodies_.at(inode.body).layers.back().size);
+  inode.attr.set_size(bodies_.at(inode.body).layers.back().size.bytes);
+  inode.attr.set_blocks(std::min(inode.attr.blocks(), blocks_for({inode.attr.size()})));
 }
 
 void State::on(const pb::Reported& event) {

@@ -153,6 +153,10 @@ void State::on(const pb::Published& event) {
       inode.places.push_back(place_of(step.name(), event));
       lose_place(file, step.rename_from(), false);
       break;
+    case pb::Step::kUnpark:
+      inode.parked = false;
+      if (inode.places.empty()) unindex(file);
+      break;
     default:
       break;
   }

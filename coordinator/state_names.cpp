@@ -101,6 +101,7 @@ void State::on(const pb::Learned& event) {
   if (named && file_at(event.name()) != file) {
     set_entry(event.name(), file);
     inode.places.push_back(Place::of(event.name()));
+    reap(file);
   }
 }
 
@@ -237,10 +238,24 @@ void State::on(const pb::XattrSet& event) {
   append(std::move(step));
 }
 
+void State::on_directory_retimed(FileId dir) {
+  pb::Step step = new_step(dir);
+  step.mutable_set_attr()->set_mtime(inodes_.at(dir).attr.mtime());
+  append(std::move(step));
+}
+
+void State::unpark(FileId file) {
+  pb::Step step = new_step(file);
+  step.mutable_unpark();
+  append(std::move(step));
+}
+
 // Lets go of whatever nothing needs any more.
 void State::reap(FileId file) {
   Inode* inode = lookup(inodes_, file);
-  if (inode == nullptr || openers(file).writing_nodes > 0) return;
+  if (inode == nullptr) return;
+  if (inode->parked && inode->pending_steps == 0 && !inode->places.empty()) unpark(file);
+  if (openers(file).writing_nodes > 0) return;
   const bool in_use = is_in_use(file);
   if (inode->attr.nlink() == 0 && !in_use) drop_uncommitted_layers(inode->body);
   if (const Body* body = find(inode->body)) {
@@ -249,7 +264,7 @@ void State::reap(FileId file) {
     drop_body(inode->body);
   }
   if (in_use || inode->pending_steps > 0) return;
-  if (std::exchange(inode->parked, false)) changes_.unparked.push_back(file);
+  if (inode->parked) return unpark(file);
   if (file == FileId::root || !inode->places.empty()) return;
   // Its last known name may have gone from global without the job's doing.
   const pb::Name name = name_in(inode->name.dir, inode->name.name);

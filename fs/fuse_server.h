@@ -15,6 +15,13 @@ struct FuseServer {
   const GlobalDir& global;
   // The ctime of each file when the kernel last cached pages of it.
   absl::flat_hash_map<FileId, int64_t> cached_versions;
+  // Where the kernel believes each directory to be. It cannot always follow one that another node
+  // has moved (it lacks a lock during its own renames), so that gets a new node id.
+  struct Whereabouts {
+    FileId parent{};
+    uint8_t generation = 0;
+  };
+  absl::flat_hash_map<FileId, Whereabouts> directories;
   std::map<uint64_t, std::shared_ptr<const pb::Listing>> listings;
   uint64_t last_listing = 0;
 

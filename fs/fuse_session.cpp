@@ -18,17 +18,21 @@ namespace {
 
 constexpr size_t kWriteHeaders = sizeof(fuse_in_header) + sizeof(fuse_write_in);
 constexpr uint64_t kDirectIoAllowMmap = uint64_t{1} << 36U;  // Linux 6.6.
-// A busy application's next request is usually no further away than this.
-constexpr Duration kStayAwake = 50us;
 
 // libfuse's hooks get the operations' user data, so the session is found through this instead.
-thread_local FuseSession* initialising = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+thread_local FuseSession* serving = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
 
 template <class Record>
 Record load(const std::vector<char>& request, size_t position) {
   Record record{};
   std::memcpy(&record, &request[position], sizeof record);
   return record;
+}
+
+void strip_generation(std::vector<char>& request, size_t position) {
+  const uint64_t file =
+      load<uint64_t>(request, position) % (uint64_t{1} << FuseSession::kGenerationShift);
+  std::memcpy(&request[position], &file, sizeof file);
 }
 
 }  // namespace
@@ -70,6 +74,7 @@ void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Opt
                      quote(options_.mountpoint.native())));
   }
   mounted_ = true;
+  serving = this;
   const int device = fuse_session_fd(session_);
   const fuse_custom_io hooks{
       .writev = write_reply,
@@ -112,14 +117,15 @@ void FuseSession::receive() {
                    std::max<size_t>(length, kWriteHeaders) - kWriteHeaders});
   const fuse_buf buffer{.size = static_cast<size_t>(length), .mem = request_.data()};
   fuse_session_process_buf(session_, &buffer);
-  if (std::exchange(initialising, nullptr) != nullptr) options_.on_serving();
-  loop_.stay_awake(kStayAwake);
+  if (std::exchange(initialising_, false)) options_.on_serving();
 }
 
 // Takes from the raw request what libfuse does not pass on.
 void FuseSession::inspect(size_t length, Bytes landed) {
   constexpr size_t kBody = sizeof(fuse_in_header);
   const uint32_t opcode = load<fuse_in_header>(request_, 0).opcode;
+  strip_generation(request_, offsetof(fuse_in_header, nodeid));
+  if (opcode == FUSE_RENAME || opcode == FUSE_RENAME2) strip_generation(request_, kBody);
   if (opcode == FUSE_WRITE) {
     write_data_ = landed;
     drops_privileges_ =
@@ -135,11 +141,15 @@ void FuseSession::inspect(size_t length, Bytes landed) {
   const auto init = load<fuse_init_in>(request_, kBody);
   const bool extended = (init.flags & FUSE_INIT_EXT) != 0 && length >= kBody + sizeof init;
   offered_features_ = init.flags | (extended ? uint64_t{init.flags2} << 32U : 0);
-  initialising = this;
+  initialising_ = true;
 }
 
 ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userdata*/) {
-  if (initialising != nullptr && count == 2) initialising->extend_init_reply(parts[1]);
+  // Other threads only send notifications.
+  if (serving != nullptr) {
+    if (serving->initialising_ && count == 2) serving->extend_init_reply(parts[1]);
+    serving->loop_.stay_awake();  // A busy application's next request is about to come.
+  }
   return ::writev(fd, parts, count);
 }
 

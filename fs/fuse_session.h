@@ -22,6 +22,9 @@ class FuseSession final : public KernelCaches {
     Task on_unmounted;
   };
 
+  // A node id is a file id, with a generation in these bits that requests arrive without.
+  static constexpr unsigned kGenerationShift = 56;
+
   // Throws a clear error if this user cannot mount here.
   static void check_usable(const Path& mountpoint);
 
@@ -53,6 +56,7 @@ class FuseSession final : public KernelCaches {
   Options options_;
   fuse_session* session_ = nullptr;
   bool mounted_ = false;
+  bool initialising_ = false;
   std::vector<char> request_;
   Bytes write_data_;
   bool drops_privileges_ = false;

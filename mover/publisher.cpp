@@ -67,7 +67,7 @@ pb::Published Publisher::apply(const Action& action) {
     action.destination.empty() ? commit_in_place(action, result) : commit_hidden(action, result);
   } else if (step.has_link()) {
     link(action, result);
-  } else if (step.has_remove()) {
+  } else if (step.has_remove() || step.has_unpark()) {
     remove(action, result);
   } else if (step.has_rename_from()) {
     rename(action, result);

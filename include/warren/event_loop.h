@@ -29,9 +29,10 @@ class EventLoop final : public Scheduler {
   void on_signals(std::initializer_list<int> signals, std::function<void(int)> handler);
   // The one method that other threads may call.
   void post(Task task);
-  // Looks for input without sleeping for a moment, when more is about to come: waking a sleeping
-  // core costs more than handling a small request.
-  void stay_awake(Duration duration);
+  // Looks for input for a moment without sleeping, when more is about to come: waking a sleeping
+  // core costs more than handling a small request. It does so less often while that does not pay,
+  // as when whoever should send the input is waiting for this very core.
+  void stay_awake();
 
   void run();
   void run_until(const std::function<bool()>& condition);
@@ -51,6 +52,8 @@ class EventLoop final : public Scheduler {
   std::multimap<Instant, Task> timers_;
   Instant armed_for_ = Instant::max();
   Instant awake_until_;
+  unsigned wakeful_interval_ = 1;
+  unsigned calls_to_skip_ = 0;
   std::vector<Task> soon_;
   bool stopped_ = false;
   std::mutex posted_mutex_;

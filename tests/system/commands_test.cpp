@@ -99,7 +99,7 @@ TEST_F(CommandTest, SizesAreBinaryUnlessWrittenAsDecimal) {
   const std::vector<std::pair<std::string, int64_t>> sizes = {
       {"64M", 64 * kMiB}, {"64mib", 64 * kMiB}, {"64MB", 64'000'000}, {"0.5g", 512 * kMiB}};
   for (const auto& [text, bytes] : sizes) {
-    start({.nodes = 1, .mount_options = {"--capacity", text}});
+    start({.nodes = 1, .mount_options = {"--capacity", text}, .id = "job-" + text});
     EXPECT_EQ(job().status().stage.capacity_bytes, bytes) << text;
     job().finish();
   }
@@ -174,7 +174,8 @@ TEST_F(CommandTest, SigtermMakesTheCoordinatorDrainTheJob) {
   write_file(on(0) / "a", "one");
   write_file(on(1) / "b", "two");
   EXPECT_TRUE(succeeded(job().coordinator().stop(SIGTERM)));
-  EXPECT_EQ(list(global()), (Names{"a", "b"}));
+  // The job directory stays, because the nodes go on once a coordinator is back.
+  EXPECT_EQ(list(global()), (Names{".warren", "a", "b"}));
   EXPECT_TRUE(holds(global() / "a", "one"));
   EXPECT_TRUE(holds(global() / "b", "two"));
   job().kill();

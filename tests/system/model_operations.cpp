@@ -153,8 +153,10 @@ Operation OperationSource::open_in(off_t slot) {
   if (below(2) == 0) place = (flags & O_CREAT) != 0 ? any_place() : existing_place();
   return {fmt::format("slot {}: open {} flags {:#o}", slot, place.text(), flags),
           [=](Replica& replica) {
-            // A disk wants direct I/O aligned; FUSE does not.
-            const int usable = replica.on_fuse ? flags : flags & ~O_DIRECT;
+            // A disk wants direct I/O aligned; FUSE does not. Only a regular file takes it.
+            std::error_code missing;
+            const bool direct = replica.on_fuse && fs::is_regular_file(place.in(replica), missing);
+            const int usable = direct ? flags : flags & ~O_DIRECT;
             replica.open_files[slot].emplace(open_regular(place.in(replica), usable));
             return "done";
           }};
