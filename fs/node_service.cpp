@@ -265,6 +265,10 @@ std::unique_ptr<NodeService> NodeService::start(const Parts& parts, const NodeOp
                                                 Task on_ready, Callback<void> on_end) {
   check_label("job id", options.job);
   check_label("node name", options.name);
+  if (options.capacity && *options.capacity < kMinCapacity) {
+    fail(EINVAL, fmt::format("a stage of {} is too small; give --capacity at least {}",
+                             format_size(*options.capacity), format_size(kMinCapacity)));
+  }
   NodeOptions resolved = options;
   if (!options.mountpoint.empty()) {
     FuseSession::check_usable(options.mountpoint);

@@ -8,7 +8,6 @@
 #include <bit>
 
 #include "warren/lookup.h"
-#include "warren/node_service.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -34,10 +33,6 @@ Stage::Stage(Scheduler& scheduler, Path dir, Size capacity)
       dir_(std::move(dir)),
       capacity_(capacity),
       segment_size_(segment_size_for(capacity)) {
-  if (capacity < kMinCapacity) {
-    fail(EINVAL, fmt::format("a stage of {} is too small; give --capacity at least {}",
-                             format_size(capacity), format_size(kMinCapacity)));
-  }
   std::vector<Path> files;
   for (const auto& entry : std::filesystem::directory_iterator(dir_)) {
     if (entry.path().filename().native().starts_with(kFilePrefix)) files.push_back(entry.path());
