@@ -11,7 +11,7 @@
 namespace warren::testing {
 namespace {
 
-std::string node_name(int node) { return fmt::format("node{}", node); }
+Path chosen_or(const Path& chosen, const Path& usual) { return chosen.empty() ? usual : chosen; }
 
 bool answers_as_fuse(const Path& path) {
   struct statfs filesystem {};
@@ -31,6 +31,8 @@ Command warren_command(const Arguments& arguments) {
 }
 
 bool is_control_run() { return std::getenv("WARREN_TEST_CONTROL") != nullptr; }
+
+std::string node_name(int node) { return fmt::format("node{}", node); }
 
 Job::Job(const Sandbox& sandbox, JobOptions options)
     : sandbox_(sandbox),
@@ -53,13 +55,24 @@ Path Job::mount(int node) const {
   return root_ / fmt::format("mount{}", node);
 }
 
-Path Job::stage(int node) const { return root_ / fmt::format("stage{}", node); }
+Path Job::stage(int node) const {
+  return chosen_or(options_.stage, root_ / fmt::format("stage{}", node));
+}
 
-std::string Job::endpoint() const { return fmt::format("tcp://127.0.0.1:{}", port_); }
+Path Job::state() const { return chosen_or(options_.state, root_ / "state"); }
+
+Path Job::directory_on_global() const {
+  return chosen_or(options_.global, sandbox_.global()) / kJobDirectory / id();
+}
+
+std::string Job::endpoint() const {
+  return fmt::format("tcp://{}:{}", options_.coordinator_host, port_);
+}
 
 Command Job::host_command(int host, const Arguments& arguments) const {
-  Command command = warren_command(arguments + Arguments{"--global", sandbox_.global_on(host),
-                                                         "--job", options_.id, "--key", key()});
+  const Path global = chosen_or(options_.global, sandbox_.global_on(host));
+  Command command = warren_command(
+      arguments + Arguments{"--global", global, "--job", options_.id, "--key", key()});
   if (options_.prepare_host) command.prepare = [this, host] { options_.prepare_host(host); };
   return command;
 }
@@ -69,9 +82,10 @@ Command Job::coordinator_command() const {
 }
 
 Command Job::mount_command(int node) const {
+  const Arguments own = options_.options_of_node ? options_.options_of_node(node) : Arguments{};
   return host_command(node, Arguments{"mount", mount(node), "--coordinator", endpoint(), "--node",
                                       node_name(node), "--stage", stage(node)} +
-                                options_.mount_options);
+                                options_.mount_options + own);
 }
 
 void Job::start() {
@@ -101,6 +115,20 @@ void Job::await_mount(int node) {
   });
 }
 
+void Job::restart_node(int node) {
+  nodes_.at(node)->stop(SIGKILL);
+  start_node(node);
+  await_mount(node);
+}
+
+void Job::destroy_node(int node) {
+  nodes_.at(node)->stop(SIGKILL);
+  mounted_.at(node) = false;
+  for (const auto& stale : mounts_under(mount(node))) detach(stale);
+  fs::remove_all(stage(node));
+  fs::create_directory(stage(node));
+}
+
 void Job::control(const std::string& verb, int node) const {
   if (!is_control_run()) must_run(warren_command({verb, mount(node)}));
 }
@@ -121,12 +149,12 @@ void Job::finish() {
     if (mounted_[node]) unmount(node);
   }
   EXPECT_TRUE(succeeded(coordinator_->stop(SIGTERM))) << "the coordinator";
-  expect_nothing_left();
+  EXPECT_EQ(mounts_under(root_), std::vector<Path>{});
+  expect_no_files_left();
 }
 
-void Job::expect_nothing_left() const {
-  EXPECT_EQ(mounts_under(root_), std::vector<Path>{});
-  EXPECT_FALSE(present(sandbox_.global() / kJobDirectory / options_.id));
+void Job::expect_no_files_left() const {
+  EXPECT_FALSE(present(directory_on_global()));
   EXPECT_EQ(list(state()), Names{});
   for (int node = 0; node < nodes(); ++node) EXPECT_EQ(list(stage(node)), Names{});
 }

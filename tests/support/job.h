@@ -21,6 +21,7 @@ namespace warren::testing {
 Path built_program(std::string_view name);
 Command warren_command(const Arguments& arguments);
 bool is_control_run();
+std::string node_name(int node);
 
 // What `warren status --json` prints.
 struct Status {
@@ -29,6 +30,7 @@ struct Status {
     std::string state;
     int64_t backlog_bytes = 0;
     int64_t drained_bytes = 0;
+    std::string partner;  // Empty if it has none.
   };
   struct Stage {
     std::string path;
@@ -48,9 +50,13 @@ struct Status {
   int64_t drained_bytes = 0;
   int64_t contested_pages = 0;
   std::vector<std::string> errors;
+  std::vector<std::string> conflicts;
   std::vector<Node> nodes;
   Stage stage;
   Engine engine;
+
+  // `nodes` is in the order of joining. A name that was taken over yields its latest bearer.
+  [[nodiscard]] const Node& of(int number) const;
 };
 
 // Throws unless `json` is one object with all of the fields.
@@ -64,6 +70,12 @@ struct JobOptions {
   // Runs in each process before warren does. The coordinator's host is numbered `nodes`.
   std::function<void(int host)> prepare_host;
   std::string id = "test-job";
+  std::function<Arguments(int node)> options_of_node;
+  std::string coordinator_host = "127.0.0.1";
+  // If set, these replace the usual directories. All nodes are then given the one stage.
+  Path global;
+  Path stage;
+  Path state;
 };
 
 // Every call throws if warren fails or hangs.
@@ -72,10 +84,12 @@ class Job {
   // Makes the key and the directories; starts nothing.
   Job(const Sandbox& sandbox, JobOptions options);
 
+  [[nodiscard]] const std::string& id() const { return options_.id; }
   [[nodiscard]] int nodes() const { return options_.nodes; }
   [[nodiscard]] Path mount(int node) const;
   [[nodiscard]] Path stage(int node) const;
-  [[nodiscard]] Path state() const { return root_ / "state"; }
+  [[nodiscard]] Path state() const;
+  [[nodiscard]] Path directory_on_global() const;
   [[nodiscard]] Path key() const { return root_ / "key"; }
   [[nodiscard]] uint16_t port() const { return port_; }
   [[nodiscard]] const LoopbackSocket& port_reservation() const { return reservation_; }
@@ -87,6 +101,9 @@ class Job {
   void start_coordinator();
   void start_node(int node);
   void await_mount(int node);
+  void restart_node(int node);
+  // Kills a node and empties its stage, as when its host is lost.
+  void destroy_node(int node);
   Process& coordinator() { return *coordinator_; }
   Process& node(int node) { return *nodes_.at(node); }
 
@@ -100,6 +117,8 @@ class Job {
   void finish();
   // Ends the job with SIGKILL.
   void kill();
+  // Fails the test if the job has files left on global, on a stage or in the state directory.
+  void expect_no_files_left() const;
   // Adds all that the processes printed to the test's output.
   void print_logs() const;
 
@@ -107,7 +126,6 @@ class Job {
   void control(const std::string& verb, int node) const;
   [[nodiscard]] Command host_command(int host, const Arguments& arguments) const;
   [[nodiscard]] std::string endpoint() const;
-  void expect_nothing_left() const;
 
   const Sandbox& sandbox_;
   JobOptions options_;

@@ -28,15 +28,6 @@ Path make_unique_directory(const Path& prefix) {
   return fs::canonical(path);
 }
 
-void detach(const Path& mount) {
-  if (umount2(mount.c_str(), MNT_DETACH) == 0) return;
-  Arguments arguments = {"fusermount3", "-uz", mount};
-  const std::array<char*, 4> argv = {arguments[0].data(), arguments[1].data(), arguments[2].data()};
-  if (pid_t pid = 0; posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ) == 0) {
-    waitpid(pid, nullptr, 0);
-  }
-}
-
 }  // namespace
 
 const Path& scratch_root() {
@@ -62,6 +53,15 @@ std::vector<Path> mounts_under(const Path& directory) {
     if ((mount + "/").starts_with(directory.string() + "/")) mounts.emplace(mounts.begin(), mount);
   }
   return mounts;
+}
+
+void detach(const Path& mount) {
+  if (umount2(mount.c_str(), MNT_DETACH) == 0) return;
+  Arguments arguments = {"fusermount3", "-uz", mount};
+  const std::array<char*, 4> argv = {arguments[0].data(), arguments[1].data(), arguments[2].data()};
+  if (pid_t pid = 0; posix_spawnp(&pid, argv[0], nullptr, nullptr, argv.data(), environ) == 0) {
+    waitpid(pid, nullptr, 0);
+  }
 }
 
 void sweep(const Path& directory) {

@@ -14,6 +14,7 @@ const Path& scratch_root();
 const std::vector<Path>& nfs_clients();
 
 std::vector<Path> mounts_under(const Path& directory);
+void detach(const Path& mount);
 
 // Kills every descendant, detaches the mounts under `directory` and removes it.
 void sweep(const Path& directory);
