@@ -149,6 +149,42 @@ TEST_F(NfsTest, PunchingAHoleWorksOrFailsAtTheCall) {
   expect_everywhere("f", error == 0 ? "01" + zeros(3) + "56789" : "0123456789");
 }
 
+using ServerTest = JobTest;
+
+TEST_F(ServerTest, ARestartInMidDrainLosesNothing) {
+  const Records records = {.size = 3001, .count = 1500};
+  constexpr int kSmallFiles = 30;
+  write_file(global() / "in-place", zeros(records.bytes()));
+  start({.mount_options = {"--drain-rate", "512K"}, .paused = true});
+  records.write("rdwr", on_every_node(job(), "new"));
+  records.write("rdwr+keep", on_every_node(job(), "in-place"));
+  for (int i = 0; i < kSmallFiles; ++i) {
+    write_file(on(i % job().nodes()) / "temporary", pattern(i, 5000));
+    fs::rename(on(0) / "temporary", on(0) / std::to_string(i));
+  }
+  File log = File::create(on(1) / "log");
+  job().resume();
+  await("the drain to begin", [&] { return job().status().drained_bytes > 0; });
+  must_run({{"nfs-server", "stop"}});
+
+  log.write("written while the server was down");
+  log.close();
+  EXPECT_TRUE(exited_with(run(warren_command({"drain", on(0), "--timeout", "3"})), 1));
+  ASSERT_GT(job().status().backlog_bytes, 0) << "the drain had ended before the server stopped";
+
+  must_run({{"nfs-server", "start"}});
+  job().drain();
+  EXPECT_EQ(job().status().conflicts, Names{});
+  job().finish();
+  EXPECT_EQ(records.wrong_bytes(global() / "new"), 0);
+  EXPECT_EQ(records.wrong_bytes(global() / "in-place"), 0);
+  EXPECT_TRUE(holds(global() / "log", "written while the server was down"));
+  for (int i = 0; i < kSmallFiles; ++i) {
+    EXPECT_TRUE(holds(global() / std::to_string(i), pattern(i, 5000)));
+  }
+  EXPECT_EQ(list(global()).size(), kSmallFiles + 3);
+}
+
 // The guest script runs these as nobody, and gives them a directory that root has filled.
 class OrdinaryUserTest : public JobTest {
  protected:
