@@ -44,9 +44,24 @@ struct StatusArguments {
 };
 int status_command(const StatusArguments& arguments);
 
+struct RecoverArguments {
+  Path global;
+  std::string job;
+  std::vector<Path> stages;
+  Path state;
+  Path to;
+  bool skip_lost = false;
+  bool dry_run = false;
+};
+int recover_command(RecoverArguments arguments);
+// For a person to paste.
+std::string recover_command_line(const Path& global, const std::string& job,
+                                 const std::vector<Path>& stages);
+
+int jobs_command(const Path& global);
 int keygen_command(const Path& file);
 int pause_command(const Path& mountpoint, bool paused);
-int drain_command(const Path& mountpoint, std::optional<double> timeout_seconds);
+int drain_command(const Path& mountpoint, std::optional<Duration> timeout);
 int unmount_command(const Path& mountpoint);
 int declare_dead_command(const Path& mountpoint, const std::string& node);
 

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <spdlog/spdlog.h>
 
 #include "commands.h"
 #include "node_client.h"
@@ -7,23 +6,20 @@
 
 namespace warren {
 
-int drain_command(const Path& mountpoint, std::optional<double> timeout_seconds) {
+int drain_command(const Path& mountpoint, std::optional<Duration> timeout) {
   const NodeClient node(mountpoint);
-  const auto started = std::chrono::steady_clock::now();
-  const bool drained = node.drain([&] {
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - started;
-    return !timeout_seconds || waited.count() < *timeout_seconds;
-  });
+  const Instant started = std::chrono::steady_clock::now();
+  const bool drained =
+      node.drain([&] { return !timeout || std::chrono::steady_clock::now() - started < *timeout; });
   const pb::ControlReply status = node.status();
-  for (const std::string& conflict : status.job().conflicts()) spdlog::warn("{}", conflict);
-  if (drained) return EXIT_SUCCESS;
-  const std::string left =
-      status.has_job()
-          ? fmt::format("{} and {} changes are still to drain",
-                        format_size({status.job().backlog_bytes()}), status.job().pending_steps())
-          : "the coordinator does not answer";
-  fail(ETIMEDOUT, fmt::format("timed out after {} s: {}; the drain goes on, so run this again",
-                              *timeout_seconds, left));
+  const bool whole = report_mishaps(status.job());
+  if (drained) return whole ? EXIT_SUCCESS : EXIT_FAILURE;
+  const pb::JobStatus& job = status.job();
+  std::string left = fmt::format("{} and {} changes are still to drain",
+                                 format_size({job.backlog_bytes()}), job.pending_steps());
+  if (!job.errors().empty()) left += ", and " + job.errors(0);
+  fail(ETIMEDOUT, fmt::format("timed out: {}; the drain goes on, so run this again",
+                              status.has_job() ? left : "the coordinator does not answer"));
 }
 
 }  // namespace warren

@@ -28,7 +28,7 @@ std::string host_label() {
 LocalJob::LocalJob(const RunArguments& arguments, const GlobalDir& global)
     : arguments_(arguments),
       global_(global),
-      host_dir_(default_stage() / user_name() / arguments.node.job / kHostDir) {
+      host_dir_(job_directory_in(default_stage(), arguments.node.job) / kHostDir) {
   for (unsigned i = 0; i < arguments.local_nodes; ++i)
     mounts_.push_back(host_dir_ / fmt::format("mount{}", i));
   if (!arguments.mount.empty()) mounts_[0] = resolve_mountpoint(arguments.mount);
@@ -95,6 +95,12 @@ Words LocalJob::node_arguments(size_t index, const std::string& endpoint, const 
               std::to_string(node.drain_rate.bytes),
               "--fsync",
               node.sync_to_stage ? "stage" : "global"};
+  if (node.wants_partner) words.insert(words.end(), {"--redundancy", "partner"});
+  if (!node.failure_group.empty())
+    words.insert(words.end(), {"--failure-group", node.failure_group});
+  if (node.stage_is_shared)
+    words.insert(words.end(), {"--stage-scope", *node.stage_is_shared ? "shared" : "local"});
+  if (node.deadline) words.insert(words.end(), {"--end-time", std::to_string(raw(*node.deadline))});
   if (node.allow_other) words.emplace_back("--allow-other");
   return words;
 }
@@ -149,9 +155,7 @@ void LocalJob::stop_coordinator() {
 }
 
 std::string LocalJob::recovery_advice() const {
-  return fmt::format("warren recover --global {} --job {} --stage {}",
-                     shell_word(std::filesystem::absolute(arguments_.global).native()),
-                     arguments_.node.job, shell_word(arguments_.node.stage.native()));
+  return recover_command_line(arguments_.global, arguments_.node.job, {arguments_.node.stage});
 }
 
 }  // namespace warren

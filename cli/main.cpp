@@ -44,6 +44,42 @@ void add_membership(CLI::App& app, std::string& job, Path& key, int& supervisor)
   app.add_option("--supervisor", supervisor)->group("");  // A socket to `warren run`.
 }
 
+// An option that takes one of some words, in either case.
+void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& words,
+                const std::function<void(const std::string&)>& set, const std::string& help) {
+  app.add_option_function<std::string>(name, set, help)
+      ->transform(CLI::IsMember(words, CLI::ignore_case))
+      ->type_name("");
+}
+
+CLI::Option* add_seconds(CLI::App& app, const std::string& name,
+                         const std::function<void(Duration)>& set, const std::string& help) {
+  const auto convert = [set](double seconds) {
+    set(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)));
+  };
+  return app.add_option_function<double>(name, convert, help)
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, kLongestTimeout).description(""));
+}
+
+void add_deadline(CLI::App& app, NodeOptions& node) {
+  app.add_option_function<uint32_t>("--slurm-end-time",
+                                    [&node](uint32_t seconds) {
+                                      if (!node.deadline)
+                                        node.deadline = Stamp(std::chrono::seconds(seconds));
+                                    })
+      ->envname("SLURM_JOB_END_TIME")
+      ->group("");
+  // As `warren run` passes it on, so that a restart does not put it off.
+  app.add_option_function<int64_t>("--end-time",
+                                   [&node](int64_t stamp) { node.deadline = stamp_from(stamp); })
+      ->group("");
+  add_seconds(
+      app, "--deadline",
+      [&node](Duration left) { node.deadline = std::chrono::system_clock::now() + left; },
+      "Slow writers so that all has drained this long from now [the job's time limit]");
+}
+
 void add_node_options(CLI::App& app, NodeOptions& node) {
   node.stage = default_stage();
   add_path(app, "--stage", node.stage, "Where writes wait on each node [$TMPDIR/warren-UID]");
@@ -53,10 +89,24 @@ void add_node_options(CLI::App& app, NodeOptions& node) {
   add_size(
       app, "--drain-rate", [&node](Size size) { node.drain_rate = size; },
       "The most that a node drains in a second [unlimited]");
-  app.add_option_function<std::string>(
-         "--fsync", [&node](const std::string& mode) { node.sync_to_stage = mode == "stage"; },
-         "Where data is durable when fsync returns [global]")
-      ->transform(CLI::IsMember({"global", "stage"}, CLI::ignore_case));
+  add_choice(
+      app, "--fsync", {"global", "stage"},
+      [&node](const std::string& word) { node.sync_to_stage = word == "stage"; },
+      "Where data is durable when fsync returns [global]");
+  add_choice(
+      app, "--redundancy", {"single", "partner"},
+      [&node](const std::string& word) { node.wants_partner = word == "partner"; },
+      "Whether undrained data is copied to another node [single]");
+  app.add_option("--failure-group", node.failure_group,
+                 "What this node fails together with [its host]")
+      ->type_name("NAME");
+  add_choice(
+      app, "--stage-scope", {"auto", "local", "shared"},
+      [&node](const std::string& word) {
+        if (word != "auto") node.stage_is_shared = word == "shared";
+      },
+      "Whether other hosts use the same --stage storage [auto]");
+  add_deadline(app, node);
   app.add_flag("--allow-other", node.allow_other,
                "Let other users into the mount, as its modes allow");
 }
@@ -113,20 +163,38 @@ void add_mount(CLI::App& parent, Command& chosen) {
       ->type_name("tcp://HOST:PORT")
       ->required();
   app.add_option("--node", node.name, "This node's name in the job")->type_name("NAME")->required();
-  const auto set_timeout = [&node](double seconds) {
-    node.connect_timeout =
-        std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
-  };
-  app.add_option_function<double>("--connect-timeout", set_timeout,
-                                  "How long to wait for the coordinator [30]")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.0, kLongestTimeout).description(""));
+  add_seconds(
+      app, "--connect-timeout", [&node](Duration timeout) { node.connect_timeout = timeout; },
+      "How long to wait for the coordinator [30]");
   add_node_options(app, node);
+}
+
+void add_recovery(CLI::App& parent, Command& chosen) {
+  const auto arguments = std::make_shared<RecoverArguments>();
+  add_global(
+      add_command(parent, chosen, "jobs", "List the jobs that are running or ended undrained",
+                  [arguments] { return jobs_command(arguments->global); }),
+      arguments->global);
+  CLI::App& app = add_command(parent, chosen, "recover", "Finish the drain of a job that has died",
+                              [arguments] { return recover_command(*arguments); });
+  add_global(app, arguments->global);
+  app.add_option("--job", arguments->job, "The job's name")->type_name("ID")->required();
+  const auto set_stages = [arguments](const std::vector<std::string>& stages) {
+    arguments->stages.assign(stages.begin(), stages.end());
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--stage", set_stages, "What nodes were given as --stage [$TMPDIR/warren-UID]")
+      ->type_name("DIR");
+  add_path(app, "--state", arguments->state,
+           "What the coordinator was given as --state [looked for]");
+  add_path(app, "--to", arguments->to, "Save the unpublished files here, and change nothing else");
+  app.add_flag("--skip-lost", arguments->skip_lost, "Go on past data that is lost");
+  app.add_flag("--dry-run", arguments->dry_run, "Only report");
 }
 
 void add_controls(CLI::App& parent, Command& chosen) {
   struct Arguments : StatusArguments {
-    std::optional<double> timeout;
+    std::optional<Duration> timeout;
     std::string node;
   };
   const auto given = std::make_shared<Arguments>();
@@ -144,13 +212,11 @@ void add_controls(CLI::App& parent, Command& chosen) {
       [given] { return pause_command(given->mountpoint, true); });
   add("resume", "Let the background drain go on",
       [given] { return pause_command(given->mountpoint, false); });
-  add("drain", "Wait until all that the job has written is on global",
-      [given] { return drain_command(given->mountpoint, given->timeout); })
-      .add_option_function<double>(
-          "--timeout", [given](double seconds) { given->timeout = seconds; },
-          "Fail after this long")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.0, kLongestTimeout).description(""));
+  CLI::App& drain = add("drain", "Wait until all that the job has written is on global",
+                        [given] { return drain_command(given->mountpoint, given->timeout); });
+  add_seconds(
+      drain, "--timeout", [given](Duration timeout) { given->timeout = timeout; },
+      "Fail after this long");
   add("unmount", "Drain, unmount and leave the job",
       [given] { return unmount_command(given->mountpoint); });
   add("declare-dead", "Let the job go on without a node that is lost",
@@ -180,6 +246,7 @@ int parse_and_run(int argc, char** argv) {
   add_coordinator(app, chosen);
   add_mount(app, chosen);
   add_controls(app, chosen);
+  add_recovery(app, chosen);
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& success) {

@@ -1,5 +1,7 @@
 #include "node_client.h"
 
+#include <spdlog/spdlog.h>
+
 #include "progress_bar.h"
 #include "warren/mounts.h"
 #include "warren/text.h"
@@ -59,6 +61,12 @@ bool NodeClient::drain(const std::function<bool()>& keep_waiting) const {
   }
   call.reply();
   return true;
+}
+
+bool report_mishaps(const pb::JobStatus& status) {
+  for (const std::string& conflict : status.conflicts()) spdlog::warn("{}", conflict);
+  for (const std::string& loss : status.losses()) spdlog::error("lost: {}", loss);
+  return status.losses().empty();
 }
 
 Path uncovered(const Path& global) {

@@ -26,6 +26,9 @@ class NodeClient {
   Path socket_;
 };
 
+// Prints the job's conflicts and losses. Returns false if there are losses.
+bool report_mishaps(const pb::JobStatus& status);
+
 // A path to the directory itself, even if a mount of warren covers it.
 Path uncovered(const Path& global);
 

@@ -49,7 +49,7 @@ class Run {
     start();
     const int status = run_command();
     const auto finished = attempt([this] { finish(); });
-    if (finished) return status;
+    if (finished) return status == 0 && has_losses_ ? EXIT_FAILURE : status;
     spdlog::error("{}", finished.error().message);
     spdlog::error("not everything has reached global. Once that is put right, run: {}",
                   job_.recovery_advice());
@@ -172,11 +172,11 @@ class Run {
       job_.stop_nodes();
     }
     job_.stop_coordinator();
+    has_losses_ = status && !report_mishaps(*status);
     if (status) summarise(*status, std::chrono::steady_clock::now() - ended);
   }
 
   void summarise(const pb::JobStatus& status, std::chrono::duration<double> waited) const {
-    for (const std::string& conflict : status.conflicts()) spdlog::warn("{}", conflict);
     spdlog::info(
         "drained {} from {} node{} to {}; {} contested pages merged; {:.2f} s after the command",
         format_size({status.drained_bytes()}), status.nodes_size(),
@@ -194,6 +194,7 @@ class Run {
   pid_t command_ = 0;
   int last_signal_ = 0;
   bool broken_ = false;
+  bool has_losses_ = false;
 };
 
 }  // namespace

@@ -28,7 +28,8 @@ std::string as_json(const pb::ControlReply& status) {
                      {"state", node.state()},
                      {"backlog_bytes", node.backlog_bytes()},
                      {"drained_bytes", node.drained_bytes()},
-                     {"stage_full", node.stage_full()}});
+                     {"stage_full", node.stage_full()},
+                     {"partner", node.partner()}});
   }
   std::vector<std::string> errors(job.errors().begin(), job.errors().end());
   if (!status.has_job()) errors.emplace_back(kNoCoordinator);
@@ -43,6 +44,7 @@ std::string as_json(const pb::ControlReply& status) {
       {"contested_pages", job.contested_pages()},
       {"errors", errors},
       {"conflicts", std::vector<std::string>(job.conflicts().begin(), job.conflicts().end())},
+      {"losses", std::vector<std::string>(job.losses().begin(), job.losses().end())},
       {"nodes", nodes},
       {"stage",
        {{"path", local.stage_path()},
@@ -70,6 +72,7 @@ std::string as_text(const pb::ControlReply& status) {
   for (const std::string& error : job.errors()) text += fmt::format("error    {}\n", error);
   for (const std::string& conflict : job.conflicts())
     text += fmt::format("conflict {}\n", conflict);
+  for (const std::string& loss : job.losses()) text += fmt::format("lost     {}\n", loss);
   constexpr auto kRow = "{:<16} {:<8} {:>10} {:>10}\n";
   text += "\n" + fmt::format(kRow, "NODE", "STATE", "BACKLOG", "DRAINED");
   for (const pb::NodeStatus& node : job.nodes()) {

@@ -6,7 +6,7 @@ namespace warren {
 
 int unmount_command(const Path& mountpoint) {
   const NodeClient node(mountpoint);
-  drain_command(mountpoint, std::nullopt);
+  const int drained = drain_command(mountpoint, std::nullopt);
   // Asked first, because the node may be gone soon after the mount is.
   pb::ControlRequest request;
   request.mutable_await_end();
@@ -16,7 +16,7 @@ int unmount_command(const Path& mountpoint) {
   // A copy of the mount in another namespace would keep the node from noticing.
   std::ignore = attempt([&] { node.begin_finish(); });
   end.reply();
-  return EXIT_SUCCESS;
+  return drained;
 }
 
 }  // namespace warren

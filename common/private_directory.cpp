@@ -15,9 +15,11 @@ Path default_stage() {
          fmt::format("warren-{}", ::geteuid());
 }
 
+Path job_directory_in(const Path& base, const std::string& job) { return base / user_name() / job; }
+
 PrivateDirectory::PrivateDirectory(const Path& base, const std::string& job,
                                    const std::string& name, const std::string& role)
-    : base_(std::filesystem::absolute(base)), path_(base_ / user_name() / job / name) {
+    : base_(std::filesystem::absolute(base)), path_(job_directory_in(base_, job) / name) {
   std::error_code unreachable;
   if (base_ != default_stage() && !std::filesystem::is_directory(base_, unreachable)) {
     fail(ENOENT, fmt::format("{} is not a directory; create it, or give {} an existing one",

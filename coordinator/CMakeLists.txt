@@ -4,6 +4,6 @@ add_library(warren_coordinator STATIC
   grants.cpp job_directory.cpp job_requests.cpp journal.cpp journal_files.cpp layout.cpp ledger.cpp
   lock_requests.cpp lock_table.cpp name_leases.cpp name_requests.cpp ownership.cpp permissions.cpp
   placement.cpp publishing.cpp recalls.cpp reclaimer.cpp sessions.cpp state.cpp state_data.cpp
-  state_log.cpp state_names.cpp state_snapshot.cpp)
+  job_remains.cpp losses.cpp pacing.cpp partners.cpp salvage.cpp state_log.cpp state_names.cpp state_snapshot.cpp)
 target_link_libraries(warren_coordinator PUBLIC warren_common PRIVATE Boost::headers)
 target_precompile_headers(warren_coordinator REUSE_FROM warren_common)

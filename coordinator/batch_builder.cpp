@@ -62,6 +62,7 @@ void BatchBuilder::add(const pb::Step& step) {
   action.step = step;
   action.file = placement_.target(file);
   action.is_directory = inode.is_directory();
+  action.displaced = inode.incomplete;
   ++steps_added_[file];
   closed_ = moves_directory(step);
   if (step.has_commit()) return add_commit(action);

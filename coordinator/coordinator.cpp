@@ -24,11 +24,13 @@ Coordinator::Coordinator(Scheduler& scheduler, Journal& journal, Replayed replay
       leases_(scheduler, ledger_, sessions_),
       context_{scheduler, ledger_,  state(), sessions_, global,
                facts_,    recalls_, demand_, commits_,  Permissions(global.capabilities())},
+      partners_(scheduler, ledger_, sessions_),
+      pacing_(context_, drainer_, publishing_),
       lock_requests_(context_),
       file_requests_(context_, lock_requests_),
       name_requests_(context_, leases_, file_requests_),
       attr_requests_(context_, leases_, file_requests_),
-      job_requests_(context_, file_requests_, drainer_) {
+      job_requests_(context_, file_requests_, drainer_, [this] { on_membership_change(); }) {
   ledger_.record_with([&](pb::Event& event) {
     event.mutable_started()->set_epoch(state().epoch() + 1);
     event.mutable_started()->set_job_nonce(options.job_nonce);
@@ -72,6 +74,11 @@ void Coordinator::send_output() {
   });
 }
 
+void Coordinator::on_membership_change() {
+  partners_.on_membership_change();
+  pacing_.on_membership_change();
+}
+
 void Coordinator::on_report(NodeId node, const pb::Request& request) {
   file_requests_.report(node, request.report());
   for (const uint32_t segment : request.report().sealed_segments()) {
@@ -79,6 +86,11 @@ void Coordinator::on_report(NodeId node, const pb::Request& request) {
   }
   recalls_.on_watermark(node, stamp_from(request.watermark()));
   if (!job_requests_.is_leaving(node)) demand_.set_stage_full(node, request.stage_full());
+  if (request.has_recovered() || request.progress().quiet()) on_membership_change();
+  // A node that reaches its limit asks with a bare report.
+  if (request.has_recovered() || request.operation_case() == pb::Request::OPERATION_NOT_SET) {
+    pacing_.advise(node, Size{request.written()});
+  }
 }
 
 void Coordinator::on_call(const CallPtr& call) {
@@ -87,7 +99,8 @@ void Coordinator::on_call(const CallPtr& call) {
     case pb::Request::kLookup:
       return name_requests_.lookup(call, request.lookup());
     case pb::Request::kMake:
-      return name_requests_.make(call, request.make());
+      if (pacing_.has_time_for(call)) name_requests_.make(call, request.make());
+      return;
     case pb::Request::kLink:
       return name_requests_.link(call, request.link());
     case pb::Request::kRemove:

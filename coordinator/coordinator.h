@@ -3,6 +3,8 @@
 #include "attr_requests.h"
 #include "job_requests.h"
 #include "name_requests.h"
+#include "pacing.h"
+#include "partners.h"
 #include "reclaimer.h"
 
 namespace warren {
@@ -27,6 +29,11 @@ class Coordinator final : private Sessions::Observer {
   void hurry() { demand_.set_hurrying(true); }
   void drain(Callback<void> done) { job_requests_.drain(std::move(done)); }
   void declare_dead(NodeId node) { job_requests_.on_dead(node); }
+  void declare_absent(NodeId node) { job_requests_.on_absent(node); }
+  Losses losses(const FindMissing& find_missing, bool abandon) {
+    return job_requests_.losses(find_missing, abandon);
+  }
+  bool is_draining() const { return !drainer_.grants().is_idle(); }
   pb::JobStatus status() const { return job_requests_.status(); }
   const State& state() const { return ledger_.state(); }
   bool is_publishing() const { return !publishing_.is_idle(); }
@@ -38,6 +45,7 @@ class Coordinator final : private Sessions::Observer {
   void on_supplanted(NodeId node) override { job_requests_.on_dead(node); }
   void on_output() override { settle_.ring_soon(); }
 
+  void on_membership_change();
   void on_job_call(const CallPtr& call);
   void settle();
   void send_output();
@@ -55,6 +63,8 @@ class Coordinator final : private Sessions::Observer {
   Reclaimer reclaimer_;
   NameLeases leases_;
   Context context_;
+  Partners partners_;
+  Pacing pacing_;
   LockRequests lock_requests_;
   FileRequests file_requests_;
   NameRequests name_requests_;

@@ -18,12 +18,12 @@ class Service final : public CoordinatorService {
                                  [this](const std::string& route, Bytes message) {
                                    if (serving_) coordinator_->receive(route, message);
                                  })),
-        local_(options.state, options.job, ".coordinator", "--state") {
+        local_(options.state, options.job, kCoordinatorDir, "--state") {
     try {
       open_job(global, open_global, options.job);
     } catch (const Failure&) {
       if (is_new_job_ && job_directory_) job_directory_->remove();
-      if (is_new_job_ || !std::filesystem::exists(local_.path() / "journal")) local_.remove();
+      if (is_new_job_ || !std::filesystem::exists(local_.path() / kJournalFile)) local_.remove();
       throw;
     }
     serving_ = true;
@@ -33,6 +33,21 @@ class Service final : public CoordinatorService {
   pb::JobStatus status() const override { return coordinator_->status(); }
 
   void hurry() override { coordinator_->hurry(); }
+
+  bool is_working() const override {
+    return coordinator_->is_draining() || coordinator_->is_publishing();
+  }
+  void save(Callback<void> done) override { coordinator_->make_durable(std::move(done)); }
+
+  void set_aside(NodeId node, bool may_return) override {
+    may_return && coordinator_->state().member(node).presence != pb::DEAD
+        ? coordinator_->declare_absent(node)
+        : coordinator_->declare_dead(node);
+  }
+
+  Losses losses(const FindMissing& find_missing, bool abandon) override {
+    return coordinator_->losses(find_missing, abandon);
+  }
 
   void finish(bool await_nodes, Callback<void> done) override {
     const pb::JobStatus now = status();
@@ -47,7 +62,7 @@ class Service final : public CoordinatorService {
       if (!drained) return done(drained);
       const auto& members = coordinator_->state().members();
       const auto is_present = [](const auto& member) {
-        return member.second.presence == pb::PRESENT;
+        return member.second.presence == pb::PRESENT || member.second.presence == pb::ABSENT;
       };
       if (std::any_of(members.begin(), members.end(), is_present)) {
         return coordinator_->make_durable(done);
@@ -61,8 +76,8 @@ class Service final : public CoordinatorService {
   void open_job(const GlobalDir& global, const OpenGlobal& open_global, const std::string& job) {
     job_directory_.emplace(global, paths_);
     is_new_job_ = !std::filesystem::exists(job_directory_->journal());
-    journal_.emplace(loop_, local_.path() / "journal", job_directory_->journal());
-    Replayed replayed = journal_->load();
+    journal_.emplace(loop_, local_.path() / kJournalFile, job_directory_->journal());
+    Replayed replayed = load_journal(local_.path() / kJournalFile, job_directory_->journal());
     const uint64_t known_nonce = replayed.state.job().job_nonce();
     const Coordinator::Options options{job, clock_domain(), std::chrono::system_clock::now(),
                                        known_nonce != 0 ? known_nonce : random_number() | 1U};

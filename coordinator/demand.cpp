@@ -34,9 +34,7 @@ void Demand::release_waiters() {
 
 void Demand::report(const std::string& subject, const Error& error, StepId step,
                     uint64_t generation) {
-  if (std::exchange(problems_[subject], error.message) != error.message) {
-    spdlog::warn("{}", error.message);
-  }
+  note(subject, error.message);
   for (const NodeId node : full_stages_)
     *sessions_.orders(node).mutable_drain_error() = encode(error);
   std::vector<Waiter> failed;
@@ -48,6 +46,10 @@ void Demand::report(const std::string& subject, const Error& error, StepId step,
     }
   }
   for (const Waiter& waiter : failed) waiter.done(error);
+}
+
+void Demand::note(const std::string& subject, const std::string& message) {
+  if (std::exchange(problems_[subject], message) != message) spdlog::warn("{}", message);
 }
 
 void Demand::clear(const std::string& subject) { problems_.erase(subject); }

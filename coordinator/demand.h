@@ -6,6 +6,9 @@
 
 namespace warren {
 
+// Global is reported as hung when a call has waited for this long.
+constexpr Duration kSlowGlobal = 10s;
+
 // Who waits for the drain, how urgently, and what keeps them waiting.
 class Demand {
  public:
@@ -37,6 +40,8 @@ class Demand {
   // An attempt failed that began in `generation`, and `step` cannot be published without it.
   // `subject` is any name for the problem, to clear it by.
   void report(const std::string& subject, const Error& error, StepId step, uint64_t generation);
+  // A problem that fails nobody.
+  void note(const std::string& subject, const std::string& message);
   void clear(const std::string& subject);
   const std::map<std::string, std::string>& problems() const { return problems_; }
 

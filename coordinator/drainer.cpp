@@ -247,6 +247,9 @@ void Drainer::report_silent_nodes() {
     const bool needed = !grants_.is_idle(node) || grants_.unheard().contains(node);
     if (needed && sessions_.silence(node) >= kNodeTimeout) {
       demand_.report(subject, sessions_.silence_error(node), StepId{}, UINT64_MAX);
+    } else if (grants_.stalled_for(node) >= kSlowGlobal) {
+      demand_.note(subject, "global has not answered the writes of " + sessions_.name_of(node) +
+                                " for a long time; they are waited for");
     } else {
       demand_.clear(subject);
     }

@@ -27,7 +27,7 @@ class Drainer {
 
   // Everything that the commit covers is durable on global.
   bool has_drained(const pb::Step& commit) const;
-  bool is_idle(NodeId node) const { return grants_.is_idle(node); }
+  const Grants& grants() const { return grants_; }
   // Hidden files that nothing needs and no mover writes.
   std::vector<BodyId> take_garbage() { return std::exchange(garbage_, {}); }
 
@@ -67,6 +67,8 @@ class Drainer {
   bool serve(NodeId node);
   bool squeeze();
   void examine(NodeId node, BodyId id, Offset chunk, bool metered);
+  void set_lost_aside(BodyId id, const Body& body, std::vector<Extent>& extents,
+                      pb::Drained& result);
   void truncate(NodeId node, BodyId id, const Body& body);
   std::vector<Extent> select(const Body& body, Work& work, Range& range, Stamp limit, Size most);
   void issue(BodyId id, pb::Grant grant, const std::vector<Share>& shares, Attempt attempt,

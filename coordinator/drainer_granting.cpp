@@ -111,8 +111,7 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
   }
   Range range = claimed;
   const Stamp allowed = limit(id, body);
-  const auto extents =
-      select(body, work, range, allowed, metered ? grants_.portion(node) : kChunkSize);
+  auto extents = select(body, work, range, allowed, metered ? grants_.portion(node) : kChunkSize);
   if (work.early.contains(chunk)) to_review_.insert(id);
   if (extents.empty()) return;
 
@@ -124,17 +123,10 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
     return;
   }
   Attempt attempt{.claimed = claimed};
+  set_lost_aside(id, body, extents, attempt.result);
+  if (extents.empty()) return;
   for (const Extent& extent : extents) {
     attempt.result.set_through(std::max(attempt.result.through(), raw(extent.stamp)));
-    if (extent.is_hole() || state_.holder(extent.node) != NodeId{}) continue;
-    work.loss = {
-        EIO, fmt::format("bytes {}-{} of {}, and perhaps more, were lost with {}; mount that "
-                         "node again, or end the job and run `warren recover --skip-lost`",
-                         extent.range.begin.bytes, extent.range.end.bytes - 1,
-                         quote(state_.display_path(body.file)), sessions_.name_of(extent.node))};
-    troubled_.insert(id);
-    to_review_.insert(id);
-    return;
   }
   const Ownership ownership =
       assign_pages(extents, page_, node, [this](NodeId origin) { return state_.holder(origin); });
@@ -150,6 +142,27 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
     (*attempt.result.mutable_bytes_by_owner())[raw(share.owner)] = share.bytes.bytes;
   }
   issue(id, {}, ownership.shares, std::move(attempt), metered);
+}
+
+// The other nodes' bytes drain all the same, so that their stages do not fill for good.
+void Drainer::set_lost_aside(BodyId id, const Body& body, std::vector<Extent>& extents,
+                             pb::Drained& result) {
+  Work& work = work_.at(id);
+  absl::btree_set<NodeId> lost_nodes;
+  std::erase_if(extents, [&](const Extent& extent) {
+    if (extent.is_hole() || state_.holder(extent.node) != NodeId{}) return false;
+    lost_nodes.insert(extent.node);
+    if (work.loss) return true;
+    work.loss = {
+        EIO, fmt::format("bytes {}-{} of {}, and perhaps more, were lost with {}; mount that "
+                         "node again, or end the job and run `warren recover --skip-lost`",
+                         extent.range.begin.bytes, extent.range.end.bytes - 1,
+                         quote(state_.display_path(body.file)), sessions_.name_of(extent.node))};
+    troubled_.insert(id);
+    to_review_.insert(id);
+    return true;
+  });
+  for (const NodeId node : lost_nodes) result.add_skipped_nodes(raw(node));
 }
 
 void Drainer::truncate(NodeId node, BodyId id, const Body& body) {

@@ -20,10 +20,11 @@ void FileRequests::report(NodeId node, const pb::Report& report) {
     }
   }
   if (!report.written().empty()) {
-    job_.ledger.record_with([&](pb::Event& event) {
-      event.mutable_reported()->set_node(raw(node));
-      *event.mutable_reported()->mutable_written() = report.written();
-    });
+    pb::Event event;
+    event.mutable_reported()->set_node(raw(node));
+    *event.mutable_reported()->mutable_written() = report.written();
+    if (report.replayed()) salvage_.sort_out(node, *event.mutable_reported());
+    job_.ledger.record(std::move(event));
   }
   for (const uint64_t id : report.reopened_handles()) {
     const pb::Handle* handle = lookup(job_.state.member(node).handles, HandleId{id});
@@ -139,6 +140,7 @@ void FileRequests::release(const pb::Handle& handle, bool dirty) {
 }
 
 void FileRequests::close_all(NodeId node) {
+  salvage_.finish();
   const auto& handles = job_.state.member(node).handles;
   while (!handles.empty()) release(pb::Handle(handles.begin()->second), false);
 }

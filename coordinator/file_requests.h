@@ -1,13 +1,15 @@
 #pragma once
 
 #include "lock_requests.h"
+#include "salvage.h"
 
 namespace warren {
 
 // Opening, closing, syncing, resizing and finding the data of regular files.
 class FileRequests {
  public:
-  FileRequests(Context& context, LockRequests& locks) : job_(context), locks_(locks) {}
+  FileRequests(Context& context, LockRequests& locks)
+      : job_(context), locks_(locks), salvage_(context) {}
 
   void report(NodeId node, const pb::Report& report);
   void open(const CallPtr& call, FileId file, const pb::Open& request);
@@ -32,6 +34,7 @@ class FileRequests {
 
   Context& job_;
   LockRequests& locks_;
+  Salvage salvage_;
 };
 
 }  // namespace warren

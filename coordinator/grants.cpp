@@ -9,6 +9,9 @@ namespace {
 constexpr Size kWindowBytes = 96_MiB;
 constexpr size_t kWindowGrants = 192;
 constexpr Duration kRateInterval = 50ms;
+constexpr Duration kRateMemory = 4s;
+// Less says more about latency than about speed.
+constexpr Size kLeastToMeasure = 1_MiB;
 
 }  // namespace
 
@@ -30,6 +33,8 @@ void Grants::issue(const pb::Grant& grant, const std::vector<Share>& shares, boo
     add_sources(state_, share.extents, *sent.mutable_sources());
 
     Mover& mover = movers_[share.owner];
+    if (mover.grants.empty()) mover.last_progress = scheduler_.now();
+    ++outstanding_;
     mover.grants[last_id_] = {group, share.bytes};
     mover.bytes += share.bytes;
     const uint64_t rate = state_.member(share.owner).profile.drain_rate();
@@ -42,6 +47,7 @@ void Grants::issue(const pb::Grant& grant, const std::vector<Share>& shares, boo
 void Grants::finish(Mover& mover, GrantId id) {
   const Held held = std::move(mover.grants.extract(id).mapped());
   mover.bytes -= held.bytes;
+  --outstanding_;
   if (--held.group->outstanding == 0) held.group->done(held.group->outcome);
 }
 
@@ -49,6 +55,13 @@ void Grants::on_done(NodeId node, const pb::GrantDone& done) {
   Mover& mover = movers_[node];
   const Held* held = lookup(mover.grants, GrantId{done.grant()});
   if (held == nullptr) return;
+  const Instant now = scheduler_.now();
+  mover.recent_time += now - std::exchange(mover.last_progress, now);
+  if (!done.has_error()) mover.recent_bytes += held->bytes;
+  if (mover.recent_time > kRateMemory) {
+    mover.recent_time /= 2;
+    mover.recent_bytes = mover.recent_bytes / 2;
+  }
   if (done.has_error()) held->group->outcome.error = decode(done.error());
   if (done.has_identity()) held->group->outcome.identity = done.identity();
   finish(mover, GrantId{done.grant()});
@@ -74,6 +87,22 @@ bool Grants::has_room(NodeId node) const {
 bool Grants::is_idle(NodeId node) const {
   const Mover* mover = lookup(movers_, node);
   return mover == nullptr || mover->grants.empty();
+}
+
+Duration Grants::stalled_for(NodeId node) const {
+  return is_idle(node) ? 0s : scheduler_.now() - movers_.at(node).last_progress;
+}
+
+std::optional<double> Grants::bytes_per_second(NodeId node) const {
+  const auto limit = static_cast<double>(state_.member(node).profile.drain_rate());
+  const Mover* mover = lookup(movers_, node);
+  if (mover == nullptr || (mover->recent_bytes < kLeastToMeasure && mover->recent_time < 1s)) {
+    return limit > 0 ? std::optional(limit) : std::nullopt;
+  }
+  const double measured =
+      static_cast<double>(mover->recent_bytes.bytes) /
+      std::chrono::duration<double>(std::max<Duration>(mover->recent_time, 1us)).count();
+  return limit > 0 ? std::min(limit, measured) : measured;
 }
 
 Duration Grants::delay(NodeId node) const {

@@ -29,6 +29,11 @@ class Grants {
 
   bool has_room(NodeId node) const;
   bool is_idle(NodeId node) const;
+  bool is_idle() const { return outstanding_ == 0; }
+  // Since the node last finished a grant, if it has any.
+  Duration stalled_for(NodeId node) const;
+  // Measured while it had grants, and no more than its limit. Nothing until that is known.
+  std::optional<double> bytes_per_second(NodeId node) const;
   // How long the node's rate limit makes it wait, and how much it may then take at once.
   Duration delay(NodeId node) const;
   Size portion(NodeId node) const;
@@ -49,9 +54,12 @@ class Grants {
     std::map<GrantId, Held> grants;
     Size bytes;
     Instant free_at;
+    Instant last_progress;
+    Duration recent_time{};
+    Size recent_bytes;
   };
 
-  static void finish(Mover& mover, GrantId id);
+  void finish(Mover& mover, GrantId id);
 
   Scheduler& scheduler_;
   const State& state_;
@@ -59,6 +67,7 @@ class Grants {
   absl::node_hash_map<NodeId, Mover> movers_;
   absl::btree_set<NodeId> unheard_;
   GrantId last_id_{};
+  size_t outstanding_ = 0;
 };
 
 }  // namespace warren

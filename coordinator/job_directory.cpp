@@ -34,7 +34,7 @@ JobDirectory::JobDirectory(const GlobalDir& global, const JobPaths& paths)
                      "; give --global a directory that you may write");
   }
   // Lustre mounted without `flock` has no locks. The lock on the local state then has to do.
-  auto lock = attempt([&] { return try_lock(global.locate(paths.dir + "/lock").path); });
+  auto lock = attempt([&] { return try_lock(global.locate(paths.lock()).path); });
   if (!lock && lock.error().errnum != ENOSYS && lock.error().errnum != ENOLCK) {
     throw Failure(lock.error());
   }

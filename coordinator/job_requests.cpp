@@ -1,8 +1,10 @@
 #include "job_requests.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "losses.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -16,6 +18,7 @@ pb::JobStatus JobRequests::status() const {
   status.set_contested_pages(state.job().contested_pages());
   status.set_published_files(state.job().published_files());
   *status.mutable_conflicts() = state.job().conflicts();
+  *status.mutable_losses() = state.job().losses();
   if (!state.log().empty()) {
     status.set_oldest_age(raw(job_.ledger.time()) - state.log().begin()->second.time());
   }
@@ -29,7 +32,7 @@ pb::JobStatus JobRequests::status() const {
     node.set_stage_path(member.profile.stage_path());
     node.set_state(job_.sessions.silence(id) < kSilenceBeforeDeath ? "up" : "silent");
     if (member.presence != pb::PRESENT)
-      node.set_state(member.presence == pb::LEFT ? "left" : "dead");
+      node.set_state(absl::AsciiStrToLower(pb::Presence_Name(member.presence)));
     node.set_backlog_bytes(member.backlog.bytes);
     node.set_drained_bytes(member.drained.bytes);
     node.set_stage_full(job_.demand.full_stages().contains(id));
@@ -76,11 +79,19 @@ void JobRequests::leave(const CallPtr& call) {
   release_leavers();
 }
 
+// What is left after a drain belongs to files that other nodes still have open.
+bool JobRequests::is_needed(NodeId node) const {
+  const auto& members = job_.state.members();
+  return !drainer_.grants().is_idle(node) ||
+         std::any_of(members.begin(), members.end(), [&](const auto& member) {
+           return member.second.backlog > Size{} && job_.state.holder(member.first) == node;
+         });
+}
+
 void JobRequests::release_leavers() {
   for (auto it = leaving_.begin(); it != leaving_.end();) {
     const auto [node, call] = *it;
-    // What is left after a drain belongs to files that other nodes still have open.
-    const bool needed = job_.state.member(node).backlog > Size{} || !drainer_.is_idle(node);
+    const bool needed = is_needed(node);
     job_.demand.set_stage_full(node, needed && !call->answered);
     if (needed && !call->answered) {
       ++it;
@@ -101,11 +112,21 @@ void JobRequests::depart(NodeId node, pb::Presence presence) {
   });
   job_.demand.set_stage_full(node, false);
   drainer_.on_gone(node);
+  on_departure_();
+}
+
+Losses JobRequests::losses(const FindMissing& find_missing, bool abandon) {
+  LostData lost = find_lost_data(job_.state, find_missing);
+  for (const pb::Abandoned& layer : abandon ? lost.layers : std::vector<pb::Abandoned>{}) {
+    job_.ledger.record_with([&](pb::Event& event) { *event.mutable_abandoned() = layer; });
+  }
+  return std::move(lost.descriptions);
 }
 
 void JobRequests::declare_dead(const CallPtr& call, const std::string& name) {
   for (const auto& [node, member] : job_.state.members()) {
-    if (member.profile.name() != name || member.presence != pb::PRESENT) continue;
+    if (member.profile.name() != name || member.presence == pb::LEFT || member.presence == pb::DEAD)
+      continue;
     // Until then it may still be writing to global.
     const Duration silence = job_.sessions.silence(node);
     if (silence >= kSilenceBeforeDeath) {
@@ -124,8 +145,10 @@ void JobRequests::declare_dead(const CallPtr& call, const std::string& name) {
 }
 
 void JobRequests::on_dead(NodeId node) {
-  spdlog::warn("{} is declared dead, with {} undrained", job_.sessions.name_of(node),
-               format_size(job_.state.member(node).backlog));
+  if (const Size backlog = job_.state.member(node).backlog; backlog > Size{}) {
+    spdlog::warn("{} is declared dead, with {} undrained", job_.sessions.name_of(node),
+                 format_size(backlog));
+  }
   job_.sessions.end(node);
   depart(node, pb::DEAD);
   on_recovered(node);

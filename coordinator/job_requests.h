@@ -2,14 +2,15 @@
 
 #include "file_requests.h"
 #include "publishing.h"
+#include "warren/recovery.h"
 
 namespace warren {
 
 // Requests about the whole job, and about who takes part in it.
 class JobRequests {
  public:
-  JobRequests(Context& context, FileRequests& files, Drainer& drainer)
-      : job_(context), files_(files), drainer_(drainer) {}
+  JobRequests(Context& context, FileRequests& files, Drainer& drainer, Task on_departure)
+      : job_(context), files_(files), drainer_(drainer), on_departure_(std::move(on_departure)) {}
 
   pb::JobStatus status() const;
   void pause(bool paused);
@@ -22,13 +23,18 @@ class JobRequests {
   bool is_leaving(NodeId node) const { return leaving_.contains(node); }
   void declare_dead(const CallPtr& call, const std::string& name);
   void on_dead(NodeId node);
+  // Goes on without the node for now. Its open files stay open.
+  void on_absent(NodeId node) { depart(node, pb::ABSENT); }
+  Losses losses(const FindMissing& find_missing, bool abandon);
 
  private:
+  bool is_needed(NodeId node) const;
   void depart(NodeId node, pb::Presence presence);
 
   Context& job_;
   FileRequests& files_;
   Drainer& drainer_;
+  Task on_departure_;
   std::map<NodeId, CallPtr> leaving_;
 };
 

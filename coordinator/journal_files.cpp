@@ -11,7 +11,7 @@ namespace warren {
 namespace {
 
 // The most that is lost with the coordinator's host, when nothing else asks for a copy.
-constexpr Duration kCopyDelay = 1s;
+constexpr Duration kCopyDelay = 250ms;
 constexpr const char* kGlobalContext = "cannot write the journal on global";
 
 }  // namespace
@@ -22,23 +22,23 @@ JournalFiles::JournalFiles(Scheduler& scheduler, Path local, Path on_global)
       global_path_(std::move(on_global)),
       copy_alarm_(scheduler, [this] { copy_to_global(); }) {}
 
-Replayed JournalFiles::load() const {
-  std::optional<Replayed> best;
-  std::optional<Error> damage;
+Replayed load_journal(const Path& local, const Path& on_global) {
   // A local copy with none on global is left over from a job whose directory has been removed.
-  if (!std::filesystem::exists(global_path_)) return {};
-  for (const Path& path : {global_path_, local_path_}) {
-    if (!std::filesystem::exists(path)) continue;
-    auto replayed = attempt([&] { return replay(read_file(path)); });
-    if (!replayed) {
-      damage = replayed.error();
-    } else if (!best || (replayed->state.job().job_nonce() == best->state.job().job_nonce() &&
-                         replayed->position > best->position)) {
-      best = std::move(*replayed);
-    }
+  if (!std::filesystem::exists(on_global)) return {};
+  auto shared = attempt([&] { return replay(read_file(on_global)); });
+  auto own = attempt([&] { return replay(read_file(local)); });
+  // A recovery on another host may have gone on from global's copy, in a later epoch.
+  const auto reach = [](const Replayed& copy) {
+    return std::pair(copy.state.epoch(), copy.position);
+  };
+  if (own && (!shared || (own->state.job().job_nonce() == shared->state.job().job_nonce() &&
+                          reach(*own) >= reach(*shared)))) {
+    return std::move(*own);
   }
-  if (!best) fail(damage->errnum, "cannot read the job's journal: " + damage->message);
-  return std::move(*best);
+  if (!shared)
+    fail(shared.error().errnum, "cannot read the job's journal: " + shared.error().message);
+  shared->whole = false;
+  return std::move(*shared);
 }
 
 void JournalFiles::close() {

@@ -5,14 +5,20 @@
 
 namespace warren {
 
+// The local copy is STATE/USER/JOB/.coordinator/journal.
+constexpr const char* kCoordinatorDir = ".coordinator";
+constexpr const char* kJournalFile = "journal";
+
+// The copy that goes further, or an empty job if there is none. It counts as whole only if it is
+// the local one, since the other lags.
+Replayed load_journal(const Path& local, const Path& on_global);
+
 // The journal as two files. The local one is written before each answer, and survives the
 // coordinator's death. The one on global follows in the background, and survives its host.
 class JournalFiles final : public Journal {
  public:
   JournalFiles(Scheduler& scheduler, Path local, Path on_global);
 
-  // The copy that goes further, or an empty job if there is none.
-  Replayed load() const;
   bool is_busy() const { return copying_; }
   // Nothing more is written.
   void close();

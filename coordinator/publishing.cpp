@@ -50,6 +50,12 @@ Batch Publishing::next_batch() {
 void Publishing::advance() {
   for (const BodyId body : drainer_.take_garbage())
     garbage_.push_back(global_.paths().hidden(body));
+  if (busy_ && scheduler_.now() - started_at_ >= kSlowGlobal) {
+    demand_.note(kSubject,
+                 "global has not answered the publisher for a long time; it is waited for");
+  } else if (busy_) {
+    alarm_.ring_within(started_at_ + kSlowGlobal - scheduler_.now());
+  }
   if (busy_ || (state_.log().empty() && garbage_.empty())) return;
   if (scheduler_.now() < resume_at_) return alarm_.ring_within(resume_at_ - scheduler_.now());
 
@@ -60,6 +66,8 @@ void Publishing::advance() {
     action.may_repeat = StepId{action.step.id()} <= uncertain_through_;
   }
   busy_ = true;
+  started_at_ = scheduler_.now();
+  alarm_.ring_within(kSlowGlobal);
   drainer_.set_publishing(true);
   const auto done = [this, batch, generation = demand_.generation()](Result<BatchResult> result) {
     finish(*batch, result ? *result : BatchResult{{}, result.error()}, generation);
@@ -75,6 +83,8 @@ void Publishing::finish(const Batch& batch, const BatchResult& result, uint64_t 
     if (!published.conflict().empty()) spdlog::warn("{}", published.conflict());
     ledger_.record_with([&](pb::Event& event) { *event.mutable_published() = published; });
   }
+  recent_time_ = recent_time_ * 7 / 8 + (scheduler_.now() - started_at_);
+  recent_steps_ = recent_steps_ * 7 / 8 + std::ssize(result.published);
   busy_ = false;
   facts_.carry_on();
   wake_();

@@ -15,6 +15,7 @@ class Publishing {
   void advance();
   void on_demand() { resume_at_ = {}; }
   bool is_idle() const { return !busy_ && garbage_.empty(); }
+  Duration time_per_step() const { return recent_time_ / std::max<int64_t>(recent_steps_, 1); }
 
  private:
   Batch next_batch();
@@ -34,6 +35,9 @@ class Publishing {
   StepId uncertain_through_;
   bool busy_ = false;
   Instant resume_at_;
+  Instant started_at_;
+  Duration recent_time_{};
+  int64_t recent_steps_ = 0;
   std::vector<std::string> garbage_;
 };
 

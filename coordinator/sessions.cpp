@@ -265,6 +265,11 @@ void Sessions::flush() {
   }
 }
 
+bool Sessions::has_greeted(NodeId node) const {
+  const Session* found = lookup(sessions_, node);
+  return found != nullptr && found->id != 0;
+}
+
 Duration Sessions::silence(NodeId node) const {
   const Session* found = lookup(sessions_, node);
   return scheduler_.now() - (found != nullptr ? found->last_heard : started_);

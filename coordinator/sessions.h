@@ -62,6 +62,7 @@ class Sessions {
   pb::Orders& orders(NodeId node);
   void end(NodeId node);
 
+  bool has_greeted(NodeId node) const;
   Duration silence(NodeId node) const;
   Error silence_error(NodeId node) const;
   std::string name_of(NodeId node) const;

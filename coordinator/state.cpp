@@ -72,7 +72,10 @@ void State::apply(const pb::Event& event) {
     case pb::Event::kDisplaced:
       return on_displaced(BodyId{event.displaced()});
     case pb::Event::kAbandoned:
-      return on_abandoned(BodyId{event.abandoned()});
+      return on(event.abandoned());
+    case pb::Event::kLost:
+      if (job_.losses_size() < kMostNotes) job_.add_losses(event.lost());
+      return;
     case pb::Event::kDirectoryRetimed:
       return on_directory_retimed(FileId{event.directory_retimed()});
     case pb::Event::KIND_NOT_SET:

@@ -53,6 +53,7 @@ struct Inode {
   uint8_t access = 0;          // What global lets the job's user do: R_OK, W_OK and X_OK.
   bool touched = false;        // By the job. Such an inode is remembered while it exists.
   bool parked = false;         // It has lost its name on global, and waits in the job directory.
+  bool incomplete = false;     // Bytes are missing, so it must never pass for the real thing.
   bool held = false;           // Removed, but an open may be on its way.
 
   bool is_directory() const { return S_ISDIR(attr.mode()); }
@@ -82,7 +83,7 @@ struct Layer {
 struct Body {
   FileId file{};
   bool hidden = false;
-  bool displaced = false;  // It has only the job's changes to a file that an outsider took away.
+  bool displaced = false;  // Some bytes were lost, or an outsider took the rest of the file away.
   std::optional<pb::Identity> identity;
   std::list<Layer> layers;  // Oldest first. In a file's current body, the last takes new writes.
   std::set<StepId> commits;
@@ -186,6 +187,7 @@ class State {
 
  private:
   static constexpr unsigned kIdBitsPerEpoch = 40;
+  static constexpr int kMostNotes = 1000;  // Of conflicts, and of losses.
 
   // state.cpp: members, handles and locks.
   void on(const pb::Started& event);
@@ -223,7 +225,7 @@ class State {
   void on(const pb::Drained& event);
   void on_layer_finished(BodyId id);
   void on_displaced(BodyId id);
-  void on_abandoned(BodyId id);
+  void on(const pb::Abandoned& event);
   Body& body_of(FileId file);
   void start_hidden_body(FileId file, BodyId id);
   void add_extent(Inode& inode, Body& body, const Extent& extent);

@@ -156,8 +156,15 @@ void State::on(const pb::Drained& event) {
   Layer& layer = body.layers.front();
   if (event.has_identity()) body.identity = event.identity();
   if (!event.truncated()) {
+    const auto& skipped = event.skipped_nodes();
+    std::vector<Extent> remaining;
     layer.extents.erase({Offset{event.begin()}, Offset{event.end()}}, stamp_from(event.through()),
-                        [this](const Extent& extent) { release(extent); });
+                        [&](const Extent& extent) {
+                          const bool stays =
+                              std::count(skipped.begin(), skipped.end(), raw(extent.node)) > 0;
+                          stays ? remaining.push_back(extent) : release(extent);
+                        });
+    for (const Extent& extent : remaining) layer.extents.insert(extent, [](const Extent&) {});
   } else if (raw(layer.capped_at) == event.through()) {
     layer.cap.reset();
   }
@@ -186,12 +193,17 @@ void State::on_displaced(BodyId id) {
   changes_.to_rescan.push_back(id);
 }
 
-// The user has given up on the first layer's extents that no node can supply.
-void State::on_abandoned(BodyId id) {
-  Layer& layer = bodies_.at(id).layers.front();
-  layer.extents.erase(kWholeFile, Stamp::max(), [this](const Extent& extent) { release(extent); });
-  layer.resized = true;
-  changes_.to_review.push_back(id);
+void State::on(const pb::Abandoned& event) {
+  const BodyId id{event.body()};
+  auto& layers = bodies_.at(id).layers;
+  require(event.layer() < layers.size(), EBADMSG);
+  const auto layer = std::next(layers.begin(), event.layer());
+  for (const Extent& lost : decode(event.extents())) {
+    layer->extents.erase(lost.range, lost.stamp, [this](const Extent& extent) { release(extent); });
+  }
+  layer->resized = true;
+  bodies_.at(id).hidden ? void(bodies_.at(id).displaced = true) : on_displaced(id);
+  changes_.to_rescan.push_back(id);
 }
 
 // Stamps decide between overlapping extents, so the smaller map can go into the larger.

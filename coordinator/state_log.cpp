@@ -117,7 +117,7 @@ void State::publish_commit(const pb::Step& step, const pb::Published& event) {
   Body& body = bodies_.at(id);
   Inode& inode = inodes_.at(body.file);
   if (std::exchange(body.hidden, false)) {
-    body.displaced = false;
+    inode.incomplete = std::exchange(body.displaced, false);
     body.identity = event.identity();
     set_identity(body.file, event.identity());
     if (inode.places.empty() && step.has_name()) inode.places.push_back(Place::of(step.name()));
@@ -160,8 +160,7 @@ void State::on(const pb::Published& event) {
     default:
       break;
   }
-  constexpr int kMaxConflictsKept = 1000;
-  if (!event.conflict().empty() && job_.conflicts_size() < kMaxConflictsKept) {
+  if (!event.conflict().empty() && job_.conflicts_size() < kMostNotes) {
     job_.add_conflicts(event.conflict());
   }
   remove_step(StepId{step.id()});

@@ -56,6 +56,7 @@ void save_inode(FileId id, const Inode& inode, const std::vector<pb::Lock>& lock
   saved.set_touched(inode.touched);
   saved.set_parked(inode.parked);
   saved.set_held(inode.held);
+  saved.set_incomplete(inode.incomplete);
   saved.mutable_locks()->Add(locks.begin(), locks.end());
   emit(std::move(part));
   if (!inode.entries) return;
@@ -81,6 +82,7 @@ void load_inode(const pb::SavedInode& saved, Inode& inode) {
   inode.touched = saved.touched();
   inode.parked = saved.parked();
   inode.held = saved.held();
+  inode.incomplete = saved.incomplete();
 }
 
 void save_layer(const Layer& layer, Emit emit) {

@@ -126,7 +126,7 @@ void on_write(fuse_req_t request, fuse_ino_t file, const char* /*elsewhere*/, si
 
 void on_flush(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* info) {
   FuseServer& server = FuseServer::of(request);
-  server.node.files().flush(HandleId{info->fh}, info->lock_owner, server.call(request)->answer());
+  server.node.flush(HandleId{info->fh}, info->lock_owner, server.call(request)->answer());
 }
 
 void on_release(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* info) {

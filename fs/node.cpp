@@ -9,11 +9,12 @@ Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& gl
     : options_(std::move(options)),
       stage_(stage),
       peers_(scheduler, network, options_.listen, stage),
+      copier_(scheduler, stage, peers_),
       reporter_(scheduler, stage, [this] { link_.tell(); }),
       link_(scheduler, network, clock_, link_options(), *this),
       files_(link_, kernel),
       directories_(scheduler, files_),
-      writer_(scheduler, link_, clock_, stage, reporter_, files_),
+      writer_(scheduler, link_, clock_, stage, reporter_, copier_, files_),
       reader_(scheduler, files_, peers_, global),
       mover_(make_mover(scheduler, peers_, global)),
       progress_alarm_(scheduler, [this] { send_progress(); }) {}
@@ -29,6 +30,9 @@ Link::Options Node::link_options() const {
 
 void Node::complete(pb::Request& request) {
   reporter_.fill(request);
+  request.set_stage_full(writer_.is_throttled());
+  request.set_written(writer_.written().bytes);
+  if (replaying_) request.mutable_report()->set_replayed(true);
   if (!replaying_) request.set_watermark(raw(link_.heard()));
 }
 
@@ -64,6 +68,7 @@ void Node::join(const pb::Welcome& welcome) {
   }
   stage_.start(welcome.job_nonce(), SegmentId{welcome.last_segment()},
                [this] { writer_.on_room(); });
+  link_.tell();
   replaying_ = false;
   pb::Request request;
   request.mutable_recovered();
@@ -109,7 +114,12 @@ void Node::on_orders(const pb::Orders& orders) {
       });
     });
   }
-  for (const uint32_t segment : orders.free_segments()) stage_.free(SegmentId{segment});
+  for (const uint32_t segment : orders.free_segments()) {
+    stage_.free(SegmentId{segment});
+    copier_.on_freed(SegmentId{segment});
+  }
+  if (orders.has_partner()) copier_.set_partner(orders.partner());
+  if (orders.has_write_until()) writer_.set_limit(Size{orders.write_until()});
   if (orders.has_drain_error()) writer_.on_drain_error(decode(orders.drain_error()));
 }
 
@@ -159,12 +169,38 @@ void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
               });
 }
 
-void Node::sync(FileId file, Callback<void> done) {
-  const Join join(std::move(done));
-  if (options_.sync_to_stage) stage_.sync(join.part());
+// If the partner cannot keep a copy, global is the next safe place.
+void Node::await_partner(FileId file, bool durably, Callback<void> done) {
+  copier_.await_copy(durably, [this, file, done = std::move(done)](const Result<void>& copied) {
+    copied ? done({}) : sync_to_global(file, done);
+  });
+}
+
+void Node::flush(HandleId id, uint64_t lock_owner, Callback<void> done) {
+  const Handle* handle = files_.find(id);
+  if (!handle->dirty) return files_.flush(id, lock_owner, std::move(done));
+  await_partner(handle->file->id, false,
+                [=, this, done = std::move(done)](const Result<void>& safe) {
+                  if (files_.find(id) == nullptr) return done(safe);
+                  files_.flush(id, lock_owner,
+                               [=](const Result<void>& closed) { done(safe ? closed : safe); });
+                });
+}
+
+void Node::sync_to_global(FileId file, Callback<void> done) {
   pb::Request request;
   request.mutable_sync()->set_file(raw(file));
-  request.mutable_sync()->set_stage_only(options_.sync_to_stage);
+  link_.call(std::move(request), without_value(std::move(done)));
+}
+
+void Node::sync(FileId file, Callback<void> done) {
+  if (!options_.sync_to_stage) return sync_to_global(file, std::move(done));
+  const Join join(std::move(done));
+  stage_.sync(join.part());
+  await_partner(file, true, join.part());
+  pb::Request request;
+  request.mutable_sync()->set_file(raw(file));
+  request.mutable_sync()->set_stage_only(true);
   link_.call(std::move(request), without_value(join));
 }
 

@@ -33,6 +33,8 @@ class Node final : private Link::Observer {
   // Any request but an open or a close.
   RequestId ask(pb::Request request, Link::Answer answer);
   void open(pb::Request request, Callback<OpenFiles::Opened> done);
+  // One of the handle's descriptors is being closed.
+  void flush(HandleId handle, uint64_t lock_owner, Callback<void> done);
   void sync(FileId file, Callback<void> done);
   // Calls back when the job needs nothing from this node's stage any more.
   void leave(Callback<void> done);
@@ -56,12 +58,15 @@ class Node final : private Link::Observer {
   template <class Fill>
   void note_progress(uint64_t epoch, Fill fill);
   void send_progress();
+  void sync_to_global(FileId file, Callback<void> done);
+  void await_partner(FileId file, bool durably, Callback<void> done);
   Link::Answer after_clock(Link::Answer answer);
 
   Options options_;
   Stage& stage_;
   JobClock clock_;
   Peers peers_;
+  PartnerCopier copier_;
   Reporter reporter_;
   Link link_;
   OpenFiles files_;

@@ -40,7 +40,7 @@ class Service final : public NodeService {
       if (is_new_) directory_.remove();
       throw;
     }
-    if (const size_t count = stage_->found().unreadable_records; count > 0) {
+    if (const size_t count = unreadable_records(); count > 0 && !options_.mountpoint.empty()) {
       spdlog::warn("{} records of the stage are damaged, and their writes are lost", count);
     }
     watch_joining();
@@ -61,13 +61,25 @@ class Service final : public NodeService {
     drain([this](const Result<void>&) { finish(); });
   }
 
+  void leave() override {
+    node_->leave([this](const Result<void>& left) {
+      has_left_ = static_cast<bool>(left);
+      end(left);
+    });
+  }
+
+  size_t unreadable_records() const override { return stage_->found().unreadable_records; }
+
  private:
   Path control_path() const { return directory_.path() / "control"; }
 
   Node::Options node_options() {
     pb::Profile profile = next_stage_identity(directory_.path());
     profile.set_name(options_.name);
-    profile.set_host(host_name());
+    check_redundancy();
+    profile.set_wants_partner(options_.wants_partner);
+    profile.set_failure_group(options_.failure_group);
+    if (options_.deadline) profile.set_deadline(raw(*options_.deadline));
     profile.set_page_size(page_size().bytes);
     profile.set_drain_rate(options_.drain_rate.bytes);
     profile.set_stage_path(directory_.path());
@@ -81,6 +93,19 @@ class Service final : public NodeService {
             .check_global = [this](uint64_t nonce) { check_global(nonce); },
             .on_ready = [this] { loop_.soon([this] { mount(); }); },
             .on_fatal = [this](const Error& error) { end(error); }};
+  }
+
+  // Each node marks its stage before it looks, so of two that start together one sees the other.
+  void check_redundancy() const {
+    if (!options_.wants_partner || options_.stage_is_shared == false) return;
+    const std::string other = options_.stage_is_shared ? "" : host_sharing(directory_.path());
+    if (!options_.stage_is_shared && other.empty()) return;
+    fail(
+        EINVAL,
+        fmt::format(
+            "the stage is on shared storage ({}), so a partner's copy would be lost along with it; "
+            "use --redundancy single, or a --stage on the node's own disk",
+            other.empty() ? "as --stage-scope says" : "host " + quote(other) + " uses it too"));
   }
 
   void check_global(uint64_t job_nonce) const {
@@ -139,13 +164,7 @@ class Service final : public NodeService {
   void finish() {
     if (std::exchange(finishing_, true)) return;
     session_.unmount();
-    drain([this](const Result<void>& drained) {
-      if (!drained) return end(drained);
-      node_->leave([this](const Result<void>& left) {
-        has_left_ = static_cast<bool>(left);
-        end(left);
-      });
-    });
+    drain([this](const Result<void>& drained) { drained ? leave() : end(drained); });
   }
 
   void end(Result<void> result) {

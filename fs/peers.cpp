@@ -23,6 +23,7 @@ Peers::Peers(Scheduler& scheduler, Network& network, const std::string& listen, 
     : scheduler_(scheduler),
       network_(network),
       stage_(stage),
+      copies_(scheduler, stage.dir()),
       listener_(network.listen(
           listen, [this](const std::string& route, Bytes message) { serve(route, message); })),
       watchdog_(scheduler, [this] { check_progress(); }) {}
@@ -139,17 +140,23 @@ void Peers::check_progress() {
   for (const Answer& answer : abandoned) answer(Error{ETIMEDOUT, "no answer"});
 }
 
-std::string Peers::read_for_peer(const pb::PeerRequest& request) const {
-  // Another node may have had this port before.
-  if (request.version() != kWireVersion || request.job_nonce() != job_nonce_ ||
-      NodeId{request.node()} != self_) {
-    fail(ENODATA, "it is not at its address");
-  }
+void Peers::replicate(const std::string& endpoint, pb::Replica replica, Callback<void> done) {
+  pb::PeerRequest request;
+  request.set_node(raw(self_));
+  *request.mutable_replicate() = std::move(replica);
+  ask(endpoint, request, without_value(std::move(done)));
+}
+
+std::string Peers::read_for_peer(const pb::PeerRequest& request) {
   const std::vector<Extent> extents = decode(request.fetch());
   const Size length = total_length(extents);
   require(length <= kMaxFetchSize, EMSGSIZE);
   Slices slices;
-  for (const Extent& extent : extents) stage_.read(extent, slices);
+  const NodeId origin{request.node()};
+  for (const Extent& extent : extents) {
+    origin == self_ ? stage_.read(extent, slices)
+                    : slices.parts.push_back(copies_.read(origin, extent));
+  }
   std::string data;
   data.reserve(length.bytes);
   for (const Bytes part : slices.parts) data.append(part.data(), part.size());
@@ -159,14 +166,20 @@ std::string Peers::read_for_peer(const pb::PeerRequest& request) const {
 void Peers::serve(const std::string& route, Bytes message) {
   pb::PeerRequest request;
   if (!request.ParseFromArray(message.data(), static_cast<int>(message.size()))) return;
-  pb::PeerReply reply;
-  reply.set_id(request.id());
-  if (auto data = attempt([&] { return read_for_peer(request); })) {
-    reply.set_data(std::move(*data));
-  } else {
-    *reply.mutable_error() = encode(data.error());
+  const auto answer = [this, route, id = request.id()](Result<std::string> data) {
+    pb::PeerReply reply;
+    reply.set_id(id);
+    data ? reply.set_data(std::move(*data)) : void(*reply.mutable_error() = encode(data.error()));
+    listener_->send(route, reply.SerializeAsString());
+  };
+  // Another job's node may have had this port before.
+  if (request.version() != kWireVersion || request.job_nonce() != job_nonce_ || self_ == NodeId{}) {
+    return answer(Error{ENODATA, "it is not at its address"});
   }
-  listener_->send(route, reply.SerializeAsString());
+  if (!request.has_replicate()) return answer(attempt([&] { return read_for_peer(request); }));
+  copies_.store(NodeId{request.node()}, request.replicate(), [answer](const Result<void>& stored) {
+    stored ? answer(std::string()) : answer(stored.error());
+  });
 }
 
 }  // namespace warren

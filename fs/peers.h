@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "partner_store.h"
 #include "stage.h"
 #include "warren/network.h"
 
@@ -16,6 +17,7 @@ class Peers final : public Fragments {
   void set_identity(uint64_t job_nonce, NodeId self);
   void gather(std::span<const Extent> extents, const Sources& sources,
               Callback<Slices> done) override;
+  void replicate(const std::string& endpoint, pb::Replica replica, Callback<void> done);
 
  private:
   using Answer = Callback<std::shared_ptr<std::string>>;
@@ -34,11 +36,12 @@ class Peers final : public Fragments {
   void on_reply(Peer& peer, Bytes message);
   void check_progress();
   void serve(const std::string& route, Bytes message);
-  std::string read_for_peer(const pb::PeerRequest& request) const;
+  std::string read_for_peer(const pb::PeerRequest& request);
 
   Scheduler& scheduler_;
   Network& network_;
   Stage& stage_;
+  PartnerStore copies_;
   uint64_t job_nonce_ = 0;
   NodeId self_{};
   std::unique_ptr<Listener> listener_;

@@ -56,7 +56,6 @@ void Reporter::fill(pb::Request& request) {
     encode(unreported.extents, *written.mutable_extents());
   }
   if (rest_.ByteSizeLong() != 0) request.mutable_report()->Swap(&rest_);
-  request.set_stage_full(stage_.is_full());
   extent_count_ = 0;
   urgent_ = false;
 }

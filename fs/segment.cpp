@@ -1,6 +1,7 @@
 #include "segment.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ using U64 = boost::endian::little_uint64_at;
 
 constexpr uint64_t kMagic = 0x0a'6e'65'72'72'61'77'00;  // "\0warren\n"
 constexpr uint32_t kVersion = 1;
+constexpr std::string_view kFilePrefix = "segment-";
 
 struct Header {
   U64 magic;
@@ -56,7 +58,7 @@ Record load(Bytes memory, size_t position) {
 }
 
 // Adds the slot's write to `contents`, if the slot is good.
-bool read_slot(Bytes memory, uint32_t number, SegmentView::Contents& contents) {
+bool read_slot(Bytes memory, uint32_t number, bool check_data, SegmentView::Contents& contents) {
   const size_t slot_position = memory.size() - (number + size_t{1}) * sizeof(Slot);
   const auto slot = load<Slot>(memory, slot_position);
   const Size begin{slot.position};
@@ -72,7 +74,8 @@ bool read_slot(Bytes memory, uint32_t number, SegmentView::Contents& contents) {
                               {},
                               address_in(contents.id, begin),
                               stamp_from(static_cast<int64_t>(slot.stamp))}});
-  if (checksum(memory.subspan(begin.bytes, length.bytes)) != slot.data_checksum) return true;
+  if (!check_data || checksum(memory.subspan(begin.bytes, length.bytes)) != slot.data_checksum)
+    return true;
   auto& intact = contents.intact;
   if (intact.empty() || intact.back().second != begin) intact.emplace_back(begin, begin);
   intact.back().second = begin + length;
@@ -99,6 +102,8 @@ void SegmentView::begin(SegmentId id, uint64_t job_nonce) {
   id_ = id;
   data_end_ = kHeaderSize;
   count_ = 0;
+  inherited_ = false;
+  intact_.reset();
   Header header{kMagic, kVersion, raw(id), job_nonce, 0, 0};
   header.checksum = checksum_of(header, 0);
   std::memcpy(memory_.data(), &header, sizeof header);
@@ -129,7 +134,7 @@ void SegmentView::align_for(Offset offset) {
   if (gap < size_of(free_space())) data_end_ += gap;
 }
 
-SegmentView::Contents SegmentView::scan(Bytes memory) {
+SegmentView::Contents SegmentView::scan(Bytes memory, bool check_data) {
   Contents contents;
   if (size_of(memory) < kHeaderSize) return contents;
   const auto header = load<Header>(memory, 0);
@@ -147,11 +152,77 @@ SegmentView::Contents SegmentView::scan(Bytes memory) {
   if (contents.id == SegmentId{}) return contents;
   const size_t most = (size_of(memory) - kHeaderSize).bytes / sizeof(Slot);
   for (uint32_t number = 0; number < most; ++number) {
-    if (read_slot(memory, number, contents)) continue;
-    if (number >= header.count) break;
-    ++contents.unreadable_slots;
+    const bool good = read_slot(memory, number, check_data, contents);
+    if (!good && number >= header.count) break;
+    contents.unreadable_slots += good ? 0 : 1;
+    ++contents.slots;
   }
   return contents;
+}
+
+SegmentView::Contents SegmentView::take_over() {
+  Contents contents = scan(memory_, false);
+  inherited_ = true;
+  id_ = contents.id;
+  count_ = contents.slots;
+  for (const StagedWrite& write : contents.writes) {
+    data_end_ =
+        std::max(data_end_, position_of(write.extent.address) + write.extent.range.length());
+  }
+  return contents;
+}
+
+std::vector<Extent> SegmentView::missing(const Extent& extent) {
+  const Size begin = position_of(extent.address);
+  const Size end = begin + extent.range.length();
+  if (!inherited_) return end <= data_end_ ? std::vector<Extent>{} : std::vector{extent};
+  if (!intact_) {
+    ::madvise(memory_.data(), memory_.size(), MADV_POPULATE_READ);
+    intact_ = scan(memory_).intact;
+  }
+  std::vector<Extent> gaps;
+  const auto add_gap = [&](Size from, Size to) {
+    if (from < to)
+      gaps.push_back(
+          extent.clip({extent.range.begin + (from - begin), extent.range.begin + (to - begin)}));
+  };
+  Size at = begin;
+  for (auto span = std::upper_bound(
+           intact_->begin(), intact_->end(), begin,
+           [](Size position, const auto&other) { return position < other.second; });
+       span != intact_->end() && span->first < end; ++span) {
+    add_gap(at, span->first);
+    at = span->second;
+  }
+  add_gap(at, end);
+  return gaps;
+}
+
+Bytes SegmentView::read(const Extent& extent) {
+  if (const std::vector<Extent> gaps = missing(extent); !gaps.empty()) {
+    fail(EBADMSG, fmt::format("bytes {}-{} are damaged in the stage", gaps[0].range.begin.bytes,
+                              gaps[0].range.end.bytes - 1));
+  }
+  return memory_.subspan(position_of(extent.address).bytes, extent.range.length().bytes);
+}
+
+void sort_by_stamp(std::vector<StagedWrite>& writes) {
+  std::stable_sort(writes.begin(), writes.end(),
+                   [](const auto& a, const auto& b) { return a.extent.stamp < b.extent.stamp; });
+}
+
+Path Segment::file_in(const Path& dir, uint64_t number) {
+  return dir / fmt::format("{}{}", kFilePrefix, number);
+}
+
+std::vector<Path> Segment::files_in(const Path& dir) {
+  std::vector<Path> files;
+  std::error_code none;
+  for (const auto& entry : std::filesystem::directory_iterator(dir, none)) {
+    if (entry.path().filename().native().starts_with(kFilePrefix)) files.push_back(entry.path());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
 }
 
 Segment::Segment(Path path, ipc::mapped_region region)
@@ -166,7 +237,7 @@ std::unique_ptr<Segment> Segment::create(const Path& path, Size size) {
       throw Failure(
           system_error(error, "cannot grow the stage " + quote(path.parent_path().native())));
     }
-    return open(path);
+    return std::make_unique<Segment>(path, map_file(path));
   });
   if (!segment) ::unlink(path.c_str());
   const MutableBytes memory = segment ? (*segment)->memory() : MutableBytes{};
@@ -177,8 +248,11 @@ std::unique_ptr<Segment> Segment::create(const Path& path, Size size) {
   return std::move(segment).or_throw();
 }
 
-std::unique_ptr<Segment> Segment::open(const Path& path) {
-  return std::make_unique<Segment>(path, map_file(path));
+std::pair<std::unique_ptr<Segment>, Segment::Contents> Segment::inherit(const Path& path) {
+  if (std::filesystem::is_empty(path)) return {};
+  auto segment = std::make_unique<Segment>(path, map_file(path));
+  Contents contents = segment->take_over();
+  return {std::move(segment), std::move(contents)};
 }
 
 void Segment::sync() const {

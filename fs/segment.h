@@ -4,16 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "warren/extent_map.h"
-#include "warren/posix.h"
+#include "warren/recovery.h"
 
 namespace warren {
 
-// One write, as the stage remembers it.
-struct StagedWrite {
-  FileId file{};
-  Extent extent;
-};
+void sort_by_stamp(std::vector<StagedWrite>& writes);
 
 // The contents of one file of the stage:
 //
@@ -33,6 +28,7 @@ class SegmentView {
     std::vector<StagedWrite> writes;            // Including those whose data is damaged.
     std::vector<std::pair<Size, Size>> intact;  // Positions of good data, merged and in order.
     size_t unreadable_slots = 0;
+    uint32_t slots = 0;
   };
 
   explicit SegmentView(MutableBytes memory) : memory_(memory) {}
@@ -52,13 +48,24 @@ class SegmentView {
   void mark_free();
 
   // Trusts nothing. Throws only if a later version wrote the segment.
-  static Contents scan(Bytes memory);
+  static Contents scan(Bytes memory, bool check_data = true);
+
+  // The parts of the extent that are not here, or are damaged.
+  std::vector<Extent> missing(const Extent& extent);
+  // Throws EBADMSG if any is.
+  Bytes read(const Extent& extent);
+
+ protected:
+  // For a segment that another process wrote. Its data is checked when it is first read.
+  Contents take_over();
 
  private:
   MutableBytes memory_;
   SegmentId id_{};
   Size data_end_ = kHeaderSize;
   uint32_t count_ = 0;
+  bool inherited_ = false;
+  std::optional<std::vector<std::pair<Size, Size>>> intact_;
 };
 
 // A segment's file, mapped.
@@ -67,7 +74,10 @@ class Segment : public SegmentView {
   // Allocates the file's blocks first, so that a full disk is an error here and never a SIGBUS.
   // Then faults the pages in, which would otherwise cost a writer more than the copy does. Blocks.
   static std::unique_ptr<Segment> create(const Path& path, Size size);
-  static std::unique_ptr<Segment> open(const Path& path);
+  // Null if the file is empty.
+  static std::pair<std::unique_ptr<Segment>, Contents> inherit(const Path& path);
+  static Path file_in(const Path& dir, uint64_t number);
+  static std::vector<Path> files_in(const Path& dir);
 
   Segment(Path path, boost::interprocess::mapped_region region);
 

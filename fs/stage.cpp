@@ -13,7 +13,6 @@
 namespace warren {
 namespace {
 
-constexpr std::string_view kFilePrefix = "segment-";
 constexpr Size kLargeWrite = 256_KiB;
 // How far ahead of a busy writer segments are made, and how many drained ones are kept.
 constexpr Size kLookAhead = 256_MiB;
@@ -33,21 +32,14 @@ Stage::Stage(Scheduler& scheduler, Path dir, Size capacity)
       dir_(std::move(dir)),
       capacity_(capacity),
       segment_size_(segment_size_for(capacity)) {
-  std::vector<Path> files;
-  for (const auto& entry : std::filesystem::directory_iterator(dir_)) {
-    if (entry.path().filename().native().starts_with(kFilePrefix)) files.push_back(entry.path());
-  }
-  std::sort(files.begin(), files.end());
-  for (const Path& file : files) adopt(file);
-  std::sort(found_.writes.begin(), found_.writes.end(),
-            [](const auto& a, const auto& b) { return a.extent.stamp < b.extent.stamp; });
+  for (const Path& file : Segment::files_in(dir_)) adopt(file);
+  sort_by_stamp(found_.writes);
 }
 
 Stage::~Stage() { alive_.reset(); }
 
 void Stage::adopt(const Path& path) {
-  auto segment = std::filesystem::is_empty(path) ? nullptr : Segment::open(path);
-  auto contents = segment ? Segment::scan(segment->memory()) : Segment::Contents{};
+  auto [segment, contents] = Segment::inherit(path);
   found_.unreadable_records += contents.unreadable_slots;
   if (contents.writes.empty()) {
     if (contents.unreadable_slots == 0) ::unlink(path.c_str());
@@ -57,7 +49,7 @@ void Stage::adopt(const Path& path) {
   found_.writes.insert(found_.writes.end(), contents.writes.begin(), contents.writes.end());
   allocated_ += size_of(segment->memory());
   last_id_ = std::max(last_id_, contents.id);
-  in_use_[contents.id] = {share(std::move(segment)), std::move(contents.intact)};
+  in_use_[contents.id].segment = share(std::move(segment));
 }
 
 std::shared_ptr<Segment> Stage::share(std::unique_ptr<Segment> segment) {
@@ -82,7 +74,7 @@ void Stage::prepare_spares() {
     allocated_ += segment_size_;
     Path path;
     do {
-      path = dir_ / fmt::format("{}{}", kFilePrefix, ++files_made_);
+      path = Segment::file_in(dir_, ++files_made_);
     } while (std::filesystem::exists(path));
     const auto on_made = [this](Result<std::unique_ptr<Segment>> made) {
       --preparing_;
@@ -169,23 +161,21 @@ void Stage::append(FileId file, Offset offset, Bytes data, absl::FunctionRef<Sta
 void Stage::read(const Extent& extent, Slices& slices) const {
   const InUse* found = lookup(in_use_, segment_of(extent.address));
   if (found == nullptr) fail(ENODATA, "its data is missing from the stage");
-  const Size begin = position_of(extent.address);
-  const Size end = begin + extent.range.length();
-  bool good = end <= found->segment->data_end();
-  if (found->intact) {
-    const auto span =
-        std::upper_bound(found->intact->begin(), found->intact->end(), begin,
-                         [](Size at, const auto& other) { return at < other.second; });
-    good = span != found->intact->end() && span->first <= begin && end <= span->second;
-  }
-  if (!good) {
-    fail(EBADMSG, fmt::format("bytes {}-{} are damaged in the stage", extent.range.begin.bytes,
-                              extent.range.end.bytes - 1));
-  }
-  slices.parts.emplace_back(found->segment->memory().subspan(begin.bytes, (end - begin).bytes));
+  slices.parts.push_back(found->segment->read(extent));
   if (slices.owners.empty() || slices.owners.back() != found->segment) {
     slices.owners.push_back(found->segment);
   }
+}
+
+const Segment* Stage::first_from(SegmentId id) const {
+  const auto found = in_use_.lower_bound(id);
+  return found != in_use_.end() ? found->second.segment.get() : nullptr;
+}
+
+Address Stage::end() const {
+  if (in_use_.empty()) return {};
+  const Segment& last = *in_use_.rbegin()->second.segment;
+  return address_in(last.id(), last.data_end());
 }
 
 void Stage::sync(Callback<void> done) {

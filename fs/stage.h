@@ -40,6 +40,10 @@ class Stage {
   // Appends one part to `slices`. Throws ENODATA if the bytes are gone, EBADMSG if they are
   // damaged.
   void read(const Extent& extent, Slices& slices) const;
+  // The first segment in use with that id or a later one, or null.
+  const Segment* first_from(SegmentId id) const;
+  // Beyond every write so far.
+  Address end() const;
   // Calls back when all writes so far survive a power cut.
   void sync(Callback<void> done);
 
@@ -52,13 +56,13 @@ class Stage {
 
   bool is_empty() const { return in_use_.empty(); }
   bool is_preparing() const { return preparing_ > 0; }
+  const Path& dir() const { return dir_; }
   Size capacity() const { return capacity_; }
   Size used() const { return segment_size_ * in_use_.size(); }
 
  private:
   struct InUse {
     std::shared_ptr<Segment> segment;  // Readers share it, and the last one recycles it.
-    std::optional<std::vector<std::pair<Size, Size>>> intact;  // If an earlier process wrote it.
     bool synced = false;
   };
 

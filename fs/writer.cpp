@@ -5,19 +5,26 @@ namespace {
 
 // A view that grows past this is cheaper to ask for again.
 constexpr size_t kLargestView = 65536;
-// A drain that frees nothing for this long after an error is held up by that error.
+// A drain that lets no write through for this long after an error is held up by that error.
 constexpr Duration kStuck = 1s;
 
 }  // namespace
 
 Writer::Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, Reporter& reporter,
-               OpenFiles& files)
+               PartnerCopier& copier, OpenFiles& files)
     : scheduler_(scheduler),
       link_(link),
       clock_(clock),
       stage_(stage),
       reporter_(reporter),
-      files_(files) {}
+      copier_(copier),
+      files_(files),
+      limit_alarm_(scheduler, [this] { on_room(); }) {}
+
+void Writer::set_limit(Size limit) {
+  limit_ = limit;
+  if (written_ < limit_) on_room();
+}
 
 void Writer::start(NodeId self, Offset max_file_size) {
   self_ = self;
@@ -29,8 +36,13 @@ bool Writer::fits(Offset offset, Bytes data) const {
 }
 
 bool Writer::has_room(Bytes data) {
-  const bool room = stage_.has_room_for(size_of(data));
-  if (std::exchange(reported_full_, stage_.is_full()) != stage_.is_full()) reporter_.send_soon();
+  const bool limited = written_ >= limit_;
+  const bool room = !limited && stage_.has_room_for(size_of(data));
+  if (std::exchange(reported_throttled_, is_throttled()) != is_throttled()) reporter_.send_soon();
+  if (limited && !throttled_.empty() && !limit_alarm_.is_set()) {
+    reporter_.send_soon();  // Its answer brings a new limit.
+    limit_alarm_.ring_within(20ms);
+  }
   return room;
 }
 
@@ -46,6 +58,8 @@ void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write
         reporter_.add(file.id, extent, file.alone, write.unprivileged);
         if (file.view) file.view->extents.insert(extent, [](const Extent&) {});
       });
+  written_ += size_of(data);
+  copier_.on_write();
   files_.note_change(file);
   file.size = std::max(file.size, offset + size_of(data));
   if (file.view) {
@@ -168,8 +182,8 @@ void Writer::outwait_clock(Task done) {
 }
 
 void Writer::on_drain_error(const Error& error) {
-  scheduler_.after(kStuck, [this, error, used = stage_.used()] {
-    if (!stage_.is_full() || stage_.used() < used) return;
+  scheduler_.after(kStuck, [this, error, written = written_] {
+    if (!is_throttled() || written_ != written) return;
     for (const WaitingPtr& waiting : std::exchange(throttled_, {})) waiting->done(error);
   });
 }

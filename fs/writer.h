@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "open_files.h"
+#include "partner_copier.h"
 #include "reporter.h"
 
 namespace warren {
@@ -23,7 +24,7 @@ class Writer {
   using Abandoned = std::shared_ptr<const bool>;
 
   Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, Reporter& reporter,
-         OpenFiles& files);
+         PartnerCopier& copier, OpenFiles& files);
 
   void start(NodeId self, Offset max_file_size);
   // True if the write is done and may return. If not, nothing has happened: call `write`.
@@ -33,6 +34,12 @@ class Writer {
   // Calls back once the job clock has surely passed every stamp that this node knows of.
   void outwait_clock(Task done);
 
+  // Writers wait for the drain: the stage is full, or they have reached the coordinator's limit.
+  bool is_throttled() const {
+    return stage_.is_full() || (!throttled_.empty() && written_ >= limit_);
+  }
+  Size written() const { return written_; }
+  void set_limit(Size limit);
   void on_room();
   void on_drain_error(const Error& error);
 
@@ -57,11 +64,15 @@ class Writer {
   JobClock& clock_;
   Stage& stage_;
   Reporter& reporter_;
+  PartnerCopier& copier_;
   OpenFiles& files_;
   NodeId self_{};
   Offset max_file_size_;
   std::deque<WaitingPtr> throttled_;
-  bool reported_full_ = false;
+  bool reported_throttled_ = false;
+  Size written_;
+  Size limit_{UINT64_MAX};
+  Alarm limit_alarm_;
 };
 
 }  // namespace warren

@@ -118,8 +118,8 @@ void Publisher::take_free_name(const std::string& destination, bool skip_own, pb
     result.set_alias(leaf(name));
     result.set_conflict(
         quote(destination) +
-        (skip_own ? " was removed or replaced from outside while the job changed it; the changed "
-                    "bytes alone are in "
+        (skip_own ? " is incomplete, because data was lost or an outsider replaced it while the "
+                    "job changed it; what there is of it is in "
                   : " appeared from outside the job and was left as it is; the job's file is ") +
         quote(name));
     return;

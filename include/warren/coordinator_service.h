@@ -6,6 +6,7 @@
 #include "warren/event_loop.h"
 #include "warren/global.h"
 #include "warren/network.h"
+#include "warren/recovery.h"
 
 namespace warren {
 
@@ -34,6 +35,15 @@ class CoordinatorService {
   // Drains, after waiting for all living nodes to leave if `await_nodes`. If none is left in the
   // job, it then removes all traces of it.
   virtual void finish(bool await_nodes, Callback<void> done) = 0;
+
+  // For recovery.
+  virtual bool is_working() const = 0;
+  // Goes on without a node whose stage is not at hand.
+  virtual void set_aside(NodeId node, bool may_return) = 0;
+  // If abandoned, the files with losses are published under other names.
+  virtual Losses losses(const FindMissing& find_missing, bool abandon) = 0;
+  // Calls back when global has the whole journal.
+  virtual void save(Callback<void> done) = 0;
 };
 
 }  // namespace warren

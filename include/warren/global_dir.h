@@ -18,6 +18,7 @@ struct JobPaths {
 
   explicit JobPaths(std::string_view job) : dir(std::string(kWarrenDir) + "/" + std::string(job)) {}
   std::string journal() const { return dir + "/journal"; }
+  std::string lock() const { return dir + "/lock"; }
   std::string files() const { return dir + "/files"; }
   // Where a body drains until it is published.
   std::string hidden(BodyId body) const { return files() + "/" + std::to_string(raw(body)); }

@@ -20,6 +20,10 @@ struct NodeOptions {
   std::optional<Size> capacity;
   Size drain_rate;  // Per second. Zero is unlimited.
   bool sync_to_stage = false;
+  bool wants_partner = false;
+  std::string failure_group;
+  std::optional<bool> stage_is_shared;  // Otherwise it is found out.
+  std::optional<Stamp> deadline;
   bool allow_other = false;
   Duration connect_timeout = 30s;
 };
@@ -50,6 +54,10 @@ class NodeService {
   virtual void hurry() = 0;
   // Drains at full speed, unmounts and leaves the job.
   virtual void terminate() = 0;
+  // Leaves the job as soon as its own stage has drained.
+  virtual void leave() = 0;
+  // In the stage as it was found.
+  virtual size_t unreadable_records() const = 0;
 };
 
 }  // namespace warren

@@ -23,6 +23,9 @@ class PrivateDirectory {
   Fd lock_;
 };
 
+// BASE/USER/JOB.
+Path job_directory_in(const Path& base, const std::string& job);
+
 // For stages and the coordinator's state, unless the user names a place. It is made on demand.
 Path default_stage();
 

@@ -1,0 +1,53 @@
+#include <fmt/format.h>
+
+#include <set>
+
+#include "commands.h"
+#include "node_client.h"
+#include "warren/private_directory.h"
+#include "warren/recovery.h"
+#include "warren/text.h"
+
+namespace warren {
+namespace {
+
+std::string describe(const GlobalDir& global, const Path& given, const std::string& job) {
+  if (JobRemains::is_running(global, job)) return "running\n";
+  const auto remains = JobRemains::load(global, job, default_stage());
+  if (!remains) return "has no journal, and so nothing to recover\n";
+  std::set<std::string> hosts;
+  std::set<Path> stages;
+  for (const JobRemains::Node& node : remains->nodes()) {
+    if (!node.is_needed) continue;
+    hosts.insert(quote(node.profile.host()));
+    stages.insert(Path(node.profile.stage_path()).parent_path().parent_path().parent_path());
+  }
+  return fmt::format("ended undrained, with at least {} and {} changes left\n  on {}, run: {}\n",
+                     format_size(remains->backlog()), remains->pending_steps(),
+                     hosts.empty() ? "any host" : fmt::format("{}", fmt::join(hosts, ", ")),
+                     recover_command_line(given, job, {stages.begin(), stages.end()}));
+}
+
+}  // namespace
+
+int jobs_command(const Path& global_path) {
+  const GlobalDir global(uncovered(global_path));
+  std::set<std::string> jobs;
+  std::error_code none;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(global.locate(kWarrenDir).path, none)) {
+    jobs.insert(entry.path().filename());
+  }
+  if (jobs.empty())
+    fmt::print("no job is running or undrained in {}\n", quote(global_path.native()));
+  for (const std::string& job : jobs) {
+    const auto text = attempt([&] {
+      check_label("job id", job);
+      return describe(global, global_path, job);
+    });
+    fmt::print("{}: {}", shell_word(job), text ? *text : text.error().message + "\n");
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace warren

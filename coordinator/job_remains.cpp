@@ -1,0 +1,120 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "job_directory.h"
+#include "journal_files.h"
+#include "layout.h"
+#include "losses.h"
+#include "warren/private_directory.h"
+
+namespace warren {
+namespace {
+
+Path local_journal(const Path& state, const std::string& job) {
+  return job_directory_in(state, job) / kCoordinatorDir / kJournalFile;
+}
+
+class Remains final : public JobRemains {
+ public:
+  Remains(Replayed replayed, const std::string& job)
+      : state_(std::move(replayed.state)), whole_(replayed.whole), paths_(job) {}
+
+  std::vector<Node> nodes() const override {
+    std::vector<Node> nodes;
+    for (const auto& [id, member] : state_.members()) {
+      const bool writing = std::any_of(member.handles.begin(), member.handles.end(),
+                                       [](const auto& handle) { return handle.second.write(); });
+      const bool unknown = !whole_ && member.presence != pb::DEAD;
+      const bool left = member.presence == pb::LEFT;
+      nodes.push_back({id, member.profile, member.partner, left,
+                       !left && (member.backlog > Size{} || writing || unknown)});
+    }
+    return nodes;
+  }
+
+  Size backlog() const override {
+    Size total;
+    for (const auto& [id, member] : state_.members()) total += member.backlog;
+    return total;
+  }
+
+  size_t pending_steps() const override { return state_.log().size(); }
+
+  Losses add_writes(NodeId node, const std::vector<StagedWrite>& writes) override {
+    std::map<FileId, std::vector<Extent>> placed;
+    std::map<FileId, std::vector<Extent>> unplaced;
+    for (StagedWrite write : writes) {
+      if (write.extent.stamp <= state_.member(node).reported_through) continue;
+      write.extent.node = node;
+      (unplaced.empty() && has_place(state_, node, write.file) ? placed : unplaced)[write.file]
+          .push_back(write.extent);
+    }
+    pb::Event event;
+    event.mutable_reported()->set_node(raw(node));
+    for (const auto& [file, extents] : placed) {
+      pb::Written& written = *event.mutable_reported()->add_written();
+      written.set_file(raw(file));
+      encode(extents, *written.mutable_extents());
+    }
+    state_.apply(event);
+    Losses losses;
+    for (const auto& [file, extents] : unplaced)
+      describe_losses(state_, describe_file(state_, file), extents, losses);
+    return losses;
+  }
+
+  Losses losses(const FindMissing& find_missing) const override {
+    Losses losses(state_.job().losses().begin(), state_.job().losses().end());
+    for (std::string& loss : find_lost_data(state_, find_missing).descriptions)
+      losses.push_back(std::move(loss));
+    return losses;
+  }
+
+  std::vector<File> unpublished_files() const override {
+    absl::btree_set<FileId> ids;
+    for (const auto& [id, step] : state_.log()) ids.insert(FileId{step.file()});
+    for (const auto& [id, body] : state_.bodies()) {
+      if (body.layers.back().is_changed()) ids.insert(body.file);
+    }
+    std::vector<File> files;
+    for (const FileId id : ids) {
+      const Inode& inode = state_.inode(id);
+      if (inode.attr.nlink() > 0 && (inode.is_regular() || S_ISLNK(inode.attr.mode()))) {
+        files.push_back({id, state_.display_path(id), inode.attr, inode.target});
+      }
+    }
+    return files;
+  }
+
+  pb::Layout layout(FileId file, Offset from) const override {
+    return layout_of(state_, paths_, file, {from, kMaxOffset});
+  }
+
+ private:
+  State state_;
+  bool whole_;
+  JobPaths paths_;
+};
+
+}  // namespace
+
+bool JobRemains::has_local_journal(const Path& state, const std::string& job) {
+  std::error_code unreachable;
+  return std::filesystem::exists(local_journal(state, job), unreachable);
+}
+
+bool JobRemains::is_running(const GlobalDir& global, const std::string& job) {
+  const Fd lock(::open(global.locate(JobPaths(job).lock()).c_str(), O_RDWR | O_CLOEXEC));
+  return lock && ::flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+std::unique_ptr<JobRemains> JobRemains::load(const GlobalDir& global, const std::string& job,
+                                             const Path& state) {
+  const JobPaths paths(job);
+  global.refresh_parents(paths.journal());
+  if (!global.status(paths.journal())) return nullptr;
+  return std::make_unique<Remains>(
+      load_journal(local_journal(state, job), global.locate(paths.journal()).path), job);
+}
+
+}  // namespace warren

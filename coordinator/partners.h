@@ -1,0 +1,30 @@
+#pragma once
+
+#include "sessions.h"
+
+namespace warren {
+
+// Gives each node that wants one a partner in another failure group. A node's group is the one it
+// names, or else its host; on a job's only host, any other node will do.
+class Partners {
+ public:
+  Partners(Scheduler& scheduler, Ledger& ledger, Sessions& sessions);
+
+  // A node has joined, restarted or gone.
+  void on_membership_change();
+
+ private:
+  enum class Fitness { none, same_host, good };
+
+  Fitness fitness(NodeId node, NodeId candidate) const;
+  NodeId choose(NodeId node, absl::flat_hash_map<NodeId, int>& wards) const;
+  void assign();
+
+  Ledger& ledger_;
+  const State& state_;
+  Sessions& sessions_;
+  bool announce_ = false;
+  Alarm alarm_;
+};
+
+}  // namespace warren

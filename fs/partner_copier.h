@@ -1,0 +1,48 @@
+#pragma once
+
+#include "peers.h"
+
+namespace warren {
+
+// Keeps a copy of this node's undrained segments on its partner, a little behind the writer.
+class PartnerCopier {
+ public:
+  PartnerCopier(Scheduler& scheduler, Stage& stage, Peers& peers);
+
+  // With no node, there is none.
+  void set_partner(const pb::Source& partner);
+  void on_write();
+  void on_freed(SegmentId segment);
+  // Calls back when the partner, if there is one, has all writes so far. `durably` includes a sync.
+  void await_copy(bool durably, Callback<void> done);
+
+ private:
+  // How much of the log has been copied: all earlier segments, and so much of this one.
+  struct Cursor {
+    SegmentId segment{};
+    Size data_end;
+    Size slots_size;
+  };
+  struct Waiter {
+    Address target;
+    bool durably;
+    Callback<void> done;
+  };
+
+  void advance();
+  void copy_more();
+  void send(std::vector<pb::Replica> messages, Task on_success);
+  std::vector<Waiter> take_waiters(const std::function<bool(const Waiter&)>& which);
+  bool is_copied(const Waiter& waiter) const;
+
+  Stage& stage_;
+  Peers& peers_;
+  pb::Source partner_;
+  bool sending_ = false;
+  Cursor cursor_;
+  std::vector<SegmentId> freed_;
+  std::vector<Waiter> waiters_;
+  Alarm alarm_;
+};
+
+}  // namespace warren

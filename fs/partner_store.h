@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "segment.h"
+#include "warren/scheduler.h"
+
+namespace warren {
+
+// The copies that a node keeps of other nodes' segments, in its own stage.
+class PartnerStore {
+ public:
+  PartnerStore(Scheduler& scheduler, Path stage)
+      : scheduler_(scheduler), stage_(std::move(stage)) {}
+
+  void store(NodeId origin, const pb::Replica& replica, Callback<void> done);
+  // Valid until the next `store`.
+  Bytes read(NodeId origin, const Extent& extent);
+
+ private:
+  struct Copy {
+    std::set<SegmentId> freed;  // So that a late repeat does not bring one back.
+    std::set<Path> unsynced;
+    std::unique_ptr<StageArchive> archive;
+  };
+
+  void write(const Path& dir, Copy& copy, const pb::Replica& replica);
+
+  Scheduler& scheduler_;
+  Path stage_;
+  std::map<NodeId, Copy> copies_;
+};
+
+}  // namespace warren
