@@ -155,8 +155,10 @@ void Job::finish() {
 
 void Job::expect_no_files_left() const {
   EXPECT_FALSE(present(directory_on_global()));
-  EXPECT_EQ(list(state()), Names{});
-  for (int node = 0; node < nodes(); ++node) EXPECT_EQ(list(stage(node)), Names{});
+  EXPECT_TRUE(same_tree(snapshot(state()), {})) << "in the state directory";
+  for (int node = 0; node < nodes(); ++node) {
+    EXPECT_TRUE(same_tree(snapshot(stage(node)), {})) << "in the stage of " << node_name(node);
+  }
 }
 
 void Job::kill() {
