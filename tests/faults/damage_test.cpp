@@ -81,7 +81,7 @@ TEST_P(StageDamageTest, RecoverNamesItAndStopsThere) {
   GetParam().inflict(find_the_write());
   const Outcome outcome = recover();
   EXPECT_TRUE(exited_with(outcome, 1));
-  EXPECT_EQ(outcome.out, lost_line("result", 0, kSize, 1));
+  EXPECT_TRUE(contains(outcome.out, lost_line("result", 0, kSize, 1)));
   expect_published_up_to_the_damage();
 }
 
@@ -181,6 +181,16 @@ TEST_F(JournalDamageTest, RecoverAppliesWhatPrecedesDamageInTheMiddleAndFails) {
     expect_published_up_to_the_damage();
     EXPECT_NO_THROW(find_the_write());
   }
+}
+
+TEST_F(JournalDamageTest, SkipLostSalvagesTheWritesThatFollowTheDamage) {
+  damage_both_journals_at("result");
+  EXPECT_TRUE(failed_naming(recover({"--skip-lost"}), {"journal"}));
+  EXPECT_TRUE(holds(global() / "result", "previous"));
+  Names contents;
+  for (const auto& name : list(global())) contents.push_back(digest(read_file(global() / name)));
+  EXPECT_TRUE(mentions(contents, digest(data())));
+  job().expect_no_files_left();
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ class PartnerTest : public FaultTest {
       wait_to_be_killed();
     });
     writer.await_blocked_in(system_call);
-    write_file(on(0) / "empty", "");  // Many round trips, which need no partner.
+    // Each of these asks as much of the coordinator as that call does, and nothing of the partner.
+    for (int i = 0; i < 100; ++i) fs::create_directory(on(0) / std::to_string(i));
     EXPECT_EQ(writer.out(), "");
     job().node(1).signal(SIGCONT);
     writer.await_output("returned");

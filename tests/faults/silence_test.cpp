@@ -117,6 +117,17 @@ TEST_F(SilenceTest, AnOwnerThatWakesLateDoesNotOverwriteNewerData) {
   EXPECT_TRUE(holds(global() / "f", "newer56789"));
 }
 
+// The application deletes its previous checkpoint once fsync returns.
+TEST_F(SilenceTest, FsyncGoesToGlobalWhenNoPartnerIsLeftToHoldACopy) {
+  start_with_partners({.nodes = 2, .mount_options = {"--fsync", "stage"}, .paused = true});
+  freeze(job().node(1));
+  const File file = File::create(on(0) / "f");
+  file.write("data");
+  file.sync();
+  EXPECT_TRUE(holds(global() / "f", "data"));
+  job().node(1).signal(SIGCONT);
+}
+
 // A second publisher could undo the first one's steps when that wakes.
 TEST_F(SilenceTest, NothingTakesOverFromASilentCoordinator) {
   start({.nodes = 1, .paused = true});
