@@ -113,7 +113,10 @@ void State::on(const pb::Punched& event) {
   const FileId file{event.file()};
   Inode& inode = inodes_.at(file);
   const Extent hole{{Offset{event.begin()}, Offset{event.end()}}, {}, {}, stamp_};
-  add_extent(inode, body_of(file), hole);
+  Body& body = body_of(file);
+  add_extent(inode, body, hole);
+  // The hole may hide the undrained write that gave the file its size.
+  body.layers.back().resized = true;
   note_write(inode, stamp_);
 }
 
