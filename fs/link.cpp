@@ -42,7 +42,13 @@ void Link::greet() {
 void Link::beat() {
   if (closed_) return;
   const bool asking = !pending_.empty() && pending_.rbegin()->second.request.operation_case() == 0;
-  if (!asking && scheduler_.now() - last_answered_ >= kHeartbeat / 2) tell();
+  if (asking) {
+    // The channel is silent once the question is acknowledged, even if its answer died.
+    pb::Packet probe;
+    transmit(probe);
+  } else if (scheduler_.now() - last_answered_ >= kHeartbeat / 2) {
+    tell();
+  }
   beat_alarm_.ring_within(kHeartbeat);
 }
 
