@@ -14,8 +14,11 @@ class FullDiskTest : public FaultTest {
   // Somebody else's file takes all but `room` of a disk.
   void fill(const Path& disk, off_t room) {
     ballast_ = disk / "ballast";
-    const off_t size = static_cast<off_t>(fs::space(disk).available) - room;
-    checked(fallocate(File::create(ballast_).fd(), 0, 0, size), "fill the disk");
+    const File file = File::create(ballast_);
+    // The job may take some of the space between the two calls.
+    await("the disk to fill", [&] {
+      return fallocate(file.fd(), 0, 0, static_cast<off_t>(fs::space(disk).available) - room) == 0;
+    });
   }
   void make_room() const { fs::remove(ballast_); }
 
