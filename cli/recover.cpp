@@ -51,11 +51,7 @@ void conclude(const Remains& remains, const Losses& losses, bool gave_up) {
 
 void inspect(Remains& remains, const GlobalDir& global, const RecoverArguments& arguments) {
   Losses losses = remains.unreadable_records();
-  for (const Remains::Node& node : remains.nodes()) {
-    if (const StageArchive* archive = remains.archive(node.id)) {
-      append(losses, remains.journal().add_writes(node.id, archive->writes()));
-    }
-  }
+  append(losses, remains.add_unreported_writes());
   append(losses, remains.journal().losses(remains.missing_finder()));
   const size_t files = remains.journal().unpublished_files().size();
   if (arguments.dry_run) {
@@ -78,9 +74,9 @@ class Recovery {
         arguments_(arguments),
         network_(make_curve_network(loop, JobKey::generate())),
         files_(open_global_files(loop, global)),
-        coordinator_(
-            CoordinatorService::start(loop, *network_, global, open_global,
-                                      {arguments.job, "tcp://127.0.0.1:*", remains.state()})) {}
+        coordinator_(CoordinatorService::start(
+            loop, *network_, global, open_global,
+            {arguments.job, "tcp://127.0.0.1:*", remains.state(), true})) {}
 
   void run() {
     const uint64_t drained_before = coordinator_->status().drained_bytes();
@@ -105,6 +101,9 @@ class Recovery {
     await([&](const Callback<void>& done) {
       drained ? coordinator_->finish(false, done) : coordinator_->save(done);
     });
+    if (drained) {
+      for (const Path& base : arguments_.stages) remove_abandoned_directories(base, arguments_.job);
+    }
     spdlog::info("drained {}", format_size({status.drained_bytes() - drained_before}));
     if (!drained && missing.empty() && remains_.awaited().empty()) {
       fail(EIO, (status.errors().empty() ? "the drain is stuck" : status.errors(0)) +
@@ -217,6 +216,19 @@ void refuse_if_running(const GlobalDir& global, const Remains& remains, const st
   }
 }
 
+// Going on from global's copy cannot be undone, so the whole journal gets its chance first.
+void refuse_if_journal_is_elsewhere(Remains& remains) {
+  const JobRemains& journal = remains.journal();
+  if (journal.is_whole() || journal.host() == host_name() ||
+      remains.add_unreported_writes().empty())
+    return;
+  fail(EIO,
+       fmt::format(
+           "the journal on global lacks the job's last changes; run this first on {}, which has "
+           "them all, or add --skip-lost if that host is lost",
+           quote(journal.host())));
+}
+
 }  // namespace
 
 std::string recover_command_line(const Path& global, const std::string& job,
@@ -242,6 +254,7 @@ int recover_command(RecoverArguments arguments) {
     inspect(remains, global, arguments);
     return EXIT_SUCCESS;
   }
+  if (!arguments.skip_lost) refuse_if_journal_is_elsewhere(remains);
   Daemon daemon(-1);
   daemon.on_stop({}, [&] {
     daemon.exit(Error{EINTR, "stopped; nothing is lost, so run this again"});

@@ -23,6 +23,11 @@ Remains::Remains(const GlobalDir& global, const RecoverArguments& arguments)
       journal_(JobRemains::load(global, arguments.job, state_)),
       stages_(find_stages(arguments.stages, arguments.job)) {
   if (!journal_) return;
+  if (arguments.state.empty() && !journal_->is_whole() &&
+      JobRemains::has_local_journal(journal_->state(), arguments.job)) {
+    state_ = journal_->state();
+    journal_ = JobRemains::load(global, arguments.job, state_);
+  }
   std::map<uint64_t, FoundStage> by_id;
   for (const FoundStage& stage : stages_) by_id[stage.id] = stage;
   for (const JobRemains::Node& known : journal_->nodes()) {
@@ -61,6 +66,17 @@ StageArchive* Remains::archive(NodeId id) {
   if (!archive && node.copy_holder)
     archive = StageArchive::open(partner_copy_in(node.copy_holder->dir, id));
   return archive.get();
+}
+
+Losses Remains::add_unreported_writes() {
+  Losses losses;
+  for (const Node& node : nodes_) {
+    const StageArchive* found = archive(node.id);
+    if (found == nullptr) continue;
+    for (std::string& loss : journal_->add_writes(node.id, found->writes()))
+      losses.push_back(std::move(loss));
+  }
+  return losses;
 }
 
 FindMissing Remains::missing_finder() {

@@ -30,6 +30,8 @@ class Remains {
   // Null if the node's data is not at hand.
   StageArchive* archive(NodeId node);
   FindMissing missing_finder();
+  // Adds the writes that were never reported to the journal in memory. Returns those with no place.
+  Losses add_unreported_writes();
   // Records too damaged to tell what they were.
   Losses unreadable_records();
 

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "warren/mounts.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -52,6 +53,25 @@ void PrivateDirectory::remove() {
   std::filesystem::remove_all(path_, ignored);
   remove_empty_directories(path_.parent_path(),
                            base_ == default_stage() ? base_ : base_ / user_name());
+}
+
+void remove_abandoned_directories(const Path& base, const std::string& job) {
+  std::vector<Path> found;
+  std::error_code none;
+  for (const auto& entry : std::filesystem::directory_iterator(job_directory_in(base, job), none))
+    found.push_back(entry);
+  for (const Path& dir : found) {
+    // One that is locked, or has a live mount in it, stays.
+    std::ignore = attempt([&] {
+      PrivateDirectory abandoned(base, job, dir.filename(), "--stage");
+      for (const auto& entry : std::filesystem::directory_iterator(dir, none)) {
+        if (entry.path().filename().native().starts_with("mount")) clear_stale_mount(entry);
+      }
+      abandoned.remove();
+    });
+  }
+  remove_empty_directories(job_directory_in(base, job), base / user_name());
+  remove_empty_directories(base / user_name(), base / user_name());
 }
 
 }  // namespace warren

@@ -34,6 +34,8 @@ Coordinator::Coordinator(Scheduler& scheduler, Journal& journal, Replayed replay
   ledger_.record_with([&](pb::Event& event) {
     event.mutable_started()->set_epoch(state().epoch() + 1);
     event.mutable_started()->set_job_nonce(options.job_nonce);
+    event.mutable_started()->set_host(options.host);
+    event.mutable_started()->set_state(options.state);
   });
   const std::optional<Finding> root = global.examine("");
   if (!root) fail(ENOENT, "global has disappeared");

@@ -18,6 +18,9 @@ class Coordinator final : private Sessions::Observer {
     std::string clock_domain;
     Stamp time_of_day;
     uint64_t job_nonce = 0;
+    // Where the journal's local copy is, for recovery to find.
+    std::string host;
+    std::string state;
   };
 
   // Nothing may be received until `make_durable` has succeeded once: this epoch must be on record.

@@ -20,7 +20,7 @@ class Service final : public CoordinatorService {
                                  })),
         local_(options.state, options.job, kCoordinatorDir, "--state") {
     try {
-      open_job(global, open_global, options.job);
+      open_job(global, open_global, options);
     } catch (const Failure&) {
       if (is_new_job_ && job_directory_) job_directory_->remove();
       if (is_new_job_ || !std::filesystem::exists(local_.path() / kJournalFile)) local_.remove();
@@ -73,14 +73,22 @@ class Service final : public CoordinatorService {
   }
 
  private:
-  void open_job(const GlobalDir& global, const OpenGlobal& open_global, const std::string& job) {
+  void open_job(const GlobalDir& global, const OpenGlobal& open_global,
+                const CoordinatorOptions& given) {
     job_directory_.emplace(global, paths_);
     is_new_job_ = !std::filesystem::exists(job_directory_->journal());
     journal_.emplace(loop_, local_.path() / kJournalFile, job_directory_->journal());
     Replayed replayed = load_journal(local_.path() / kJournalFile, job_directory_->journal());
+    if (replayed.damaged && !given.accept_damage) {
+      fail(EBADMSG, "the job's journal is damaged; stop the job's nodes and run `warren recover`");
+    }
     const uint64_t known_nonce = replayed.state.job().job_nonce();
-    const Coordinator::Options options{job, clock_domain(), std::chrono::system_clock::now(),
-                                       known_nonce != 0 ? known_nonce : random_number() | 1U};
+    const Coordinator::Options options{given.job,
+                                       clock_domain(),
+                                       std::chrono::system_clock::now(),
+                                       known_nonce != 0 ? known_nonce : random_number() | 1U,
+                                       host_name(),
+                                       std::filesystem::absolute(given.state)};
     global_ = open_global(global, paths_);
     job_directory_->place_marker(options.job_nonce);
     coordinator_.emplace(loop_, *journal_, std::move(replayed), *global_, options,

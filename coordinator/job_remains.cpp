@@ -17,7 +17,10 @@ Path local_journal(const Path& state, const std::string& job) {
 class Remains final : public JobRemains {
  public:
   Remains(Replayed replayed, const std::string& job)
-      : state_(std::move(replayed.state)), whole_(replayed.whole), paths_(job) {}
+      : state_(std::move(replayed.state)),
+        whole_(replayed.whole),
+        damaged_(replayed.damaged),
+        paths_(job) {}
 
   std::vector<Node> nodes() const override {
     std::vector<Node> nodes;
@@ -31,6 +34,10 @@ class Remains final : public JobRemains {
     }
     return nodes;
   }
+
+  std::string host() const override { return state_.job().host(); }
+  Path state() const override { return state_.job().state(); }
+  bool is_whole() const override { return whole_; }
 
   Size backlog() const override {
     Size total;
@@ -65,6 +72,7 @@ class Remains final : public JobRemains {
 
   Losses losses(const FindMissing& find_missing) const override {
     Losses losses(state_.job().losses().begin(), state_.job().losses().end());
+    if (damaged_) losses.emplace_back(kJournalDamage);
     for (std::string& loss : find_lost_data(state_, find_missing).descriptions)
       losses.push_back(std::move(loss));
     return losses;
@@ -93,6 +101,7 @@ class Remains final : public JobRemains {
  private:
   State state_;
   bool whole_;
+  bool damaged_;
   JobPaths paths_;
 };
 

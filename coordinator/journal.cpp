@@ -18,12 +18,15 @@ struct Frame {
 };
 
 // Takes the next record off the front of `bytes`, if a good one is there.
-std::optional<pb::Record> take_record(Bytes& bytes) {
+std::optional<pb::Record> take_record(Bytes& bytes, bool only_events) {
   Frame frame{};
   if (bytes.size() < sizeof frame) return std::nullopt;
   std::memcpy(&frame, bytes.data(), sizeof frame);
   if (bytes.size() - sizeof frame < frame.length) return std::nullopt;
   const Bytes payload = bytes.subspan(sizeof frame, frame.length);
+  // Every record of events starts with its position's tag, which saves a search most checksums.
+  constexpr char kPositionTag = 8;
+  if (only_events && (payload.empty() || payload[0] != kPositionTag)) return std::nullopt;
   pb::Record record;
   if (checksum(payload) != frame.checksum ||
       !record.ParseFromArray(payload.data(), static_cast<int>(payload.size()))) {
@@ -36,7 +39,7 @@ std::optional<pb::Record> take_record(Bytes& bytes) {
 // A record with no parts ends the snapshot.
 void load_snapshot(Bytes& bytes, Replayed& replayed) {
   for (;;) {
-    const auto record = take_record(bytes);
+    const auto record = take_record(bytes, false);
     if (!record) fail(EBADMSG, "its snapshot is damaged");
     replayed.position = record->position();
     if (record->snapshot().empty()) return;
@@ -79,13 +82,17 @@ Replayed replay(Bytes journal) {
   journal = journal.subspan(kHeader.size());
   Replayed replayed;
   load_snapshot(journal, replayed);
-  while (const auto record = take_record(journal)) {
+  while (const auto record = take_record(journal, true)) {
     if (record->position() != replayed.position + 1) fail(EBADMSG, "its records are out of order");
     for (const pb::Event& event : record->events()) replayed.state.apply(event);
     replayed.state.take_changes();
     ++replayed.position;
   }
   replayed.whole = journal.empty();
+  for (; !journal.empty() && !replayed.damaged; journal = journal.subspan(1)) {
+    Bytes rest = journal;
+    replayed.damaged = take_record(rest, true).has_value();
+  }
   return replayed;
 }
 

@@ -27,10 +27,13 @@ class Journal {
 std::string encode_record(const pb::Record& record);
 std::string encode_snapshot(const State& state, uint64_t position);
 
+constexpr const char* kJournalDamage = "the changes that follow a damaged record of the journal";
+
 struct Replayed {
   State state;
   uint64_t position = 0;
-  bool whole = true;  // False if bytes followed the last good record.
+  bool damaged = false;  // Good records followed a bad one, so it was not just torn.
+  bool whole = true;     // False if bytes followed the last good record.
 };
 
 // Stops at the first torn or damaged record. Throws if not even the snapshot can be read.

@@ -13,6 +13,11 @@ Ledger::Ledger(Scheduler& scheduler, Journal& journal, Replayed replayed, Stamp 
                   scheduler.now().time_since_epoch()),
       on_record_(std::move(on_record)),
       safe_position_(position_) {
+  if (replayed.damaged) {
+    pb::Event event;
+    event.set_lost(kJournalDamage);
+    state_.apply(event);
+  }
   take_snapshot();
 }
 

@@ -85,6 +85,8 @@ void State::apply(const pb::Event& event) {
 
 void State::on(const pb::Started& event) {
   job_.set_epoch(event.epoch());
+  job_.set_host(event.host());
+  job_.set_state(event.state());
   job_.set_job_nonce(event.job_nonce());
   job_.set_last_id(event.epoch() << kIdBitsPerEpoch);
 }

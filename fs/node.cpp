@@ -197,7 +197,7 @@ void Node::sync(FileId file, Callback<void> done) {
   if (!options_.sync_to_stage) return sync_to_global(file, std::move(done));
   const Join join(std::move(done));
   stage_.sync(join.part());
-  await_partner(file, true, join.part());
+  if (options_.profile.wants_partner()) await_partner(file, true, join.part());
   pb::Request request;
   request.mutable_sync()->set_file(raw(file));
   request.mutable_sync()->set_stage_only(true);

@@ -44,7 +44,7 @@ void PartnerCopier::on_freed(SegmentId segment) {
 }
 
 void PartnerCopier::await_copy(bool durably, Callback<void> done) {
-  if (partner_.node() == 0) return done({});
+  if (partner_.node() == 0 && !durably) return done({});
   waiters_.push_back({stage_.end(), durably, std::move(done)});
   alarm_.ring_soon();
 }
@@ -68,7 +68,9 @@ void PartnerCopier::advance() {
   const auto is_done = [this](const Waiter& waiter) {
     return partner_.node() == 0 || (!waiter.durably && is_copied(waiter));
   };
-  for (const Waiter& waiter : take_waiters(is_done)) waiter.done({});
+  for (const Waiter& waiter : take_waiters(is_done)) {
+    waiter.done(waiter.durably ? Error{ENODEV} : Result<void>());
+  }
   if (sending_ || partner_.node() == 0) return;
 
   const bool wants_sync = std::any_of(waiters_.begin(), waiters_.end(),

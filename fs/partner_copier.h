@@ -13,7 +13,8 @@ class PartnerCopier {
   void set_partner(const pb::Source& partner);
   void on_write();
   void on_freed(SegmentId segment);
-  // Calls back when the partner, if there is one, has all writes so far. `durably` includes a sync.
+  // Calls back when the partner has all writes so far. `durably` includes a sync, and fails if
+  // there is no partner.
   void await_copy(bool durably, Callback<void> done);
 
  private:

@@ -76,20 +76,15 @@ void Stage::prepare_spares() {
     do {
       path = Segment::file_in(dir_, ++files_made_);
     } while (std::filesystem::exists(path));
-    const auto on_made = [this](Result<std::unique_ptr<Segment>> made) {
+    const auto on_made = [this, size = segment_size_](Result<std::unique_ptr<Segment>> made) {
       --preparing_;
       names_synced_ = false;
       if (made) {
+        warned_ = false;
         spares_.push_back(std::move(*made));
       } else {
-        allocated_ -= segment_size_;
-        if (in_use_.empty() && spares_.empty())
-          spdlog::warn("{}; writers wait", made.error().message);
-        disk_full_ = true;
-        scheduler_.after(1s, [this] {
-          disk_full_ = false;
-          prepare_spares();
-        });
+        allocated_ -= size;
+        on_disk_full(made.error(), size);
       }
       prepare_spares();
       on_room_();
@@ -97,6 +92,20 @@ void Stage::prepare_spares() {
     scheduler_.in_background([path, size = segment_size_] { return Segment::create(path, size); },
                              on_made);
   }
+}
+
+void Stage::on_disk_full(const Error& error, Size wanted) {
+  const bool has_nothing = in_use_.empty() && spares_.empty();
+  if (has_nothing && wanted > kLargestWrite) {
+    segment_size_ = std::min(segment_size_, segment_size_for(wanted * 4));
+    return;
+  }
+  if (has_nothing && !std::exchange(warned_, true)) spdlog::warn("{}; writers wait", error.message);
+  if (std::exchange(disk_full_, true)) return;
+  scheduler_.after(1s, [this] {
+    disk_full_ = false;
+    prepare_spares();
+  });
 }
 
 void Stage::seal() {

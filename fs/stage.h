@@ -71,6 +71,7 @@ class Stage {
   void recycle(std::unique_ptr<Segment> segment);
   bool roll();
   void prepare_spares();
+  void on_disk_full(const Error& error, Size wanted);
 
   Scheduler& scheduler_;
   Path dir_;
@@ -85,6 +86,7 @@ class Stage {
   size_t preparing_ = 0;
   size_t wanted_spares_ = 1;
   bool disk_full_ = false;
+  bool warned_ = false;
   bool full_ = false;
   bool names_synced_ = false;
   bool streaming_ = false;  // The last write was large.

@@ -13,7 +13,8 @@ namespace warren {
 struct CoordinatorOptions {
   std::string job;
   std::string listen;
-  Path state;  // The journal's local copy goes in STATE/USER/JOB/.coordinator.
+  Path state;                  // The journal's local copy goes in STATE/USER/JOB/.coordinator.
+  bool accept_damage = false;  // Go on from the good part of a damaged journal.
 };
 
 // A running coordinator: its logic, its socket and its journal.

@@ -79,6 +79,11 @@ class JobRemains {
   virtual ~JobRemains() = default;
 
   virtual std::vector<Node> nodes() const = 0;
+  // Where the last coordinator ran, and its --state.
+  virtual std::string host() const = 0;
+  virtual Path state() const = 0;
+  // Otherwise later events may be missing.
+  virtual bool is_whole() const = 0;
   virtual Size backlog() const = 0;
   virtual size_t pending_steps() const = 0;
   // Adds, in memory, the writes that the node never reported. Returns those that have no place.
