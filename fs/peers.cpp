@@ -166,6 +166,8 @@ std::string Peers::read_for_peer(const pb::PeerRequest& request) {
 void Peers::serve(const std::string& route, Bytes message) {
   pb::PeerRequest request;
   if (!request.ParseFromArray(message.data(), static_cast<int>(message.size()))) return;
+  // A node that has restarted on its old port is asked again, and will have joined by then.
+  if (self_ == NodeId{}) return;
   const auto answer = [this, route, id = request.id()](Result<std::string> data) {
     pb::PeerReply reply;
     reply.set_id(id);
@@ -173,7 +175,7 @@ void Peers::serve(const std::string& route, Bytes message) {
     listener_->send(route, reply.SerializeAsString());
   };
   // Another job's node may have had this port before.
-  if (request.version() != kWireVersion || request.job_nonce() != job_nonce_ || self_ == NodeId{}) {
+  if (request.version() != kWireVersion || request.job_nonce() != job_nonce_) {
     return answer(Error{ENODATA, "it is not at its address"});
   }
   if (!request.has_replicate()) return answer(attempt([&] { return read_for_peer(request); }));
