@@ -7,12 +7,14 @@ bool BatchBuilder::moves_directory(const pb::Step& step) const {
 }
 
 // Applied a second time, each step must find its paths as they were and recognise its own work.
-// So a directory moves alone, and what a batch makes, whose identity is not journalled yet, keeps
-// its name until the next.
+// So a directory moves alone, what a batch makes or links keeps its name until the next, and a file
+// that has lost a name gains none.
 bool BatchBuilder::can_add(const pb::Step& step) const {
   constexpr size_t kMaxSteps = 512;
   if (batch_.actions.empty()) return true;
   if (closed_ || batch_.actions.size() == kMaxSteps || moves_directory(step)) return false;
+  if ((step.has_link() || step.has_rename_from()) && unnamed_.contains(FileId{step.file()}))
+    return false;
   const bool changes_names = step.has_link() || step.has_remove() || step.has_rename_from();
   return !changes_names ||
          !(made_.contains(FileId{step.file()}) || made_.contains(FileId{step.replaced()}));
@@ -24,6 +26,7 @@ void BatchBuilder::note_directory(const pb::Name& name) { directories_.insert(Fi
 std::string BatchBuilder::take_name(FileId file, const pb::Name& name) {
   const Inode& inode = state_.inode(file);
   Placement::Whereabouts& where = placement_.edit(file);
+  unnamed_.insert(file);
   std::erase_if(where.places, [&](const Place& place) { return place.is(name); });
   const bool needed = state_.is_in_use(file) || inode.pending_steps > steps_added_[file];
   if (!inode.is_regular() || !where.places.empty() || where.parked || !needed) return {};
@@ -79,10 +82,8 @@ void BatchBuilder::add(const pb::Step& step) {
     return;
   }
   Place place = Place::of(step.name());
-  if (step.has_make()) {
-    action.link_target = inode.target;
-    made_.insert(file);
-  }
+  if (step.has_make()) action.link_target = inode.target;
+  if (step.has_make() || step.has_link()) made_.insert(file);
   if (replaced != FileId{}) {
     ++steps_added_[replaced];
     action.replaced = placement_.target(replaced, step.name());

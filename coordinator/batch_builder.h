@@ -28,6 +28,7 @@ class BatchBuilder {
   Batch batch_;
   bool closed_ = false;
   absl::flat_hash_set<FileId> made_;
+  absl::flat_hash_set<FileId> unnamed_;
   absl::flat_hash_map<FileId, uint32_t> steps_added_;
   absl::btree_set<FileId> directories_;
 };
