@@ -42,9 +42,10 @@ void load_snapshot(Bytes& bytes, Replayed& replayed) {
     const auto record = take_record(bytes, false);
     if (!record) fail(EBADMSG, "its snapshot is damaged");
     replayed.position = record->position();
-    if (record->snapshot().empty()) return;
+    if (record->snapshot().empty()) break;
     for (const pb::Saved& part : record->snapshot()) replayed.state.load(part);
   }
+  for (const auto& [id, body] : replayed.state.bodies()) require_sense(!body.layers.empty());
 }
 
 }  // namespace
@@ -81,12 +82,17 @@ Replayed replay(Bytes journal) {
   }
   journal = journal.subspan(kHeader.size());
   Replayed replayed;
-  load_snapshot(journal, replayed);
-  while (const auto record = take_record(journal, true)) {
-    if (record->position() != replayed.position + 1) fail(EBADMSG, "its records are out of order");
-    for (const pb::Event& event : record->events()) replayed.state.apply(event);
-    replayed.state.take_changes();
-    ++replayed.position;
+  try {
+    load_snapshot(journal, replayed);
+    while (const auto record = take_record(journal, true)) {
+      if (record->position() != replayed.position + 1)
+        fail(EBADMSG, "its records are out of order");
+      for (const pb::Event& event : record->events()) replayed.state.apply(event);
+      replayed.state.take_changes();
+      ++replayed.position;
+    }
+  } catch (const std::out_of_range&) {
+    require_sense(false);  // A record names a node, a file or a step that there is not.
   }
   replayed.whole = journal.empty();
   for (; !journal.empty() && !replayed.damaged; journal = journal.subspan(1)) {

@@ -136,6 +136,12 @@ struct Changes {
   std::vector<BodyId> dropped_hidden;
 };
 
+// For what an event or a snapshot takes for granted. A journal may have good checksums and no
+// sense.
+inline void require_sense(bool holds) {
+  if (!holds) fail(EBADMSG, "its records contradict each other");
+}
+
 // Everything about a job that must outlive its coordinator. It changes only by `apply`, which is
 // deterministic and does no I/O, so replaying the journal rebuilds it. The caller has validated
 // each event.
@@ -207,6 +213,7 @@ class State {
   void on(const pb::AttrSet& event);
   void on(const pb::XattrSet& event);
   Inode& add_inode(FileId file, const pb::Attr& attr);
+  Entries& entries_of(FileId dir);
   void set_entry(const pb::Name& name, FileId file);
   void forget_entry(const pb::Name& name);
   void note_entry_change(const pb::Name& name, const Inode& child, int links);

@@ -180,6 +180,7 @@ void State::on(const pb::Drained& event) {
 
 void State::on_layer_finished(BodyId id) {
   Body& body = bodies_.at(id);
+  require_sense(body.layers.size() > 1);
   const bool resized = body.layers.front().resized;
   body.layers.pop_front();
   body.layers.front().resized = body.layers.front().resized || resized;

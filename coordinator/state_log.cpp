@@ -31,7 +31,7 @@ void State::count_step(const pb::Step& step, int delta) {
     Inode& dir = inodes_.at(FileId{name.dir()});
     dir.pending_steps += delta;
     if (step.has_commit()) return;
-    Entry& entry = (*dir.entries)[name.name()];
+    Entry& entry = entries_of(FileId{name.dir()})[name.name()];
     entry.pending_steps += delta;
     if (entry.pending_steps == 0 && entry.file == FileId{}) dir.entries->erase(name.name());
   };
@@ -65,7 +65,8 @@ void State::on(const pb::Committed& event) {
   if (const pb::Name name = name_in(inode.name.dir, inode.name.name); file_at(name) == file) {
     *step.mutable_name() = name;
   }
-  if (!inode.identity && inode.xattrs->entries_size() > 0) *step.mutable_xattrs() = *inode.xattrs;
+  if (!inode.identity && inode.xattrs && inode.xattrs->entries_size() > 0)
+    *step.mutable_xattrs() = *inode.xattrs;
 
   const StepId id = append(std::move(step));
   body.layers.back().commit = id;
@@ -84,6 +85,7 @@ void State::on_step_firmed(StepId id) {
 
 void State::on_step_retracted(StepId id) {
   const auto entry = log_.find(id);
+  require_sense(entry != log_.end());
   const pb::Step& step = entry->second;
   // The next commit stands in for a firm one, so later writes must wait for it from as early on.
   if (step.commit().firmness() == pb::Commit::FIRM && std::next(entry) != log_.end()) {
@@ -92,7 +94,7 @@ void State::on_step_retracted(StepId id) {
   const BodyId body_id{step.commit().body()};
   Body& body = bodies_.at(body_id);
   auto layer = std::prev(body.layers.end());
-  while (layer->commit != id) --layer;
+  for (; layer->commit != id; --layer) require_sense(layer != body.layers.begin());
   layer->commit = {};
   body.commits.erase(id);
   changes_.to_review.push_back(body_id);
@@ -121,7 +123,7 @@ void State::publish_commit(const pb::Step& step, const pb::Published& event) {
     body.identity = event.identity();
     set_identity(body.file, event.identity());
     if (inode.places.empty() && step.has_name()) inode.places.push_back(Place::of(step.name()));
-    if (!event.alias().empty()) inode.places.front().alias = event.alias();
+    if (!event.alias().empty()) inode.places.at(0).alias = event.alias();
   }
   job_.set_published_files(job_.published_files() + 1);
   body.commits.erase(StepId{step.id()});
@@ -131,6 +133,7 @@ void State::publish_commit(const pb::Step& step, const pb::Published& event) {
 }
 
 void State::on(const pb::Published& event) {
+  require_sense(!log_.empty());
   const pb::Step& step = log_.begin()->second;
   const FileId file{step.file()};
   Inode& inode = inodes_.at(file);

@@ -59,8 +59,14 @@ void State::unindex(FileId file) {
   if (identity && file_with(*identity) == file) by_inode_number_.erase(identity->inode());
 }
 
+Entries& State::entries_of(FileId dir) {
+  const auto& entries = inodes_.at(dir).entries;
+  require_sense(entries != nullptr);
+  return *entries;
+}
+
 void State::set_entry(const pb::Name& name, FileId file) {
-  Entries& entries = *inodes_.at(FileId{name.dir()}).entries;
+  Entries& entries = entries_of(FileId{name.dir()});
   Entry& entry = entries[name.name()];
   entry.file = file;
   if (file != FileId{}) {
@@ -231,6 +237,7 @@ void State::on(const pb::XattrSet& event) {
   const FileId file{event.file()};
   Inode& inode = inodes_.at(file);
   touch(inode, stamp_);
+  require_sense(inode.xattrs != nullptr);
   inode.attr.set_mode(change_xattr(*inode.xattrs, event.change(), inode.attr.mode()));
   if (inode.is_unborn() || inode.attr.nlink() == 0) return;
   pb::Step step = new_step(file);

@@ -169,9 +169,8 @@ void State::load(const pb::Saved& part) {
       return;
     }
     case pb::Saved::kEntry: {
-      const auto& entries = inodes_.at(FileId{part.entry().name().dir()}).entries;
-      require(entries != nullptr, EBADMSG);
-      (*entries)[part.entry().name().name()].file = FileId{part.entry().file()};
+      const pb::Name& name = part.entry().name();
+      entries_of(FileId{name.dir()})[name.name()].file = FileId{part.entry().file()};
       return;
     }
     case pb::Saved::kBody: {
