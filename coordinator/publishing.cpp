@@ -32,7 +32,10 @@ Publishing::Publishing(Scheduler& scheduler, Ledger& ledger, Global& global, Fac
 
 bool Publishing::is_ready(const pb::Step& step) const {
   const StepId id{step.id()};
-  return (demand_.is_flowing() || demand_.is_wanted(id)) && id <= facts_.publishable_through() &&
+  // Readers cannot find the files of a batch that was cut short, so no pause holds that up.
+  const bool begun = raw(id) <= state_.job().begun_through();
+  return (demand_.is_flowing() || demand_.is_wanted(id) || begun) &&
+         id <= facts_.publishable_through() &&
          (!step.has_commit() || (commits_.is_ripe(step) && drainer_.has_drained(step)));
 }
 
@@ -64,6 +67,10 @@ void Publishing::advance() {
   if (batch->actions.empty() && batch->garbage.empty()) return;
   for (Action& action : batch->actions) {
     action.may_repeat = StepId{action.step.id()} <= uncertain_through_;
+  }
+  if (!batch->actions.empty()) {
+    ledger_.record_with(
+        [&](pb::Event& event) { event.set_batch_begun(batch->actions.back().step.id()); });
   }
   busy_ = true;
   started_at_ = scheduler_.now();

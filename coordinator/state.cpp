@@ -78,6 +78,8 @@ void State::apply(const pb::Event& event) {
       return;
     case pb::Event::kDirectoryRetimed:
       return on_directory_retimed(FileId{event.directory_retimed()});
+    case pb::Event::kBatchBegun:
+      return job_.set_begun_through(std::max(job_.begun_through(), event.batch_begun()));
     case pb::Event::KIND_NOT_SET:
       fail(EBADMSG, "the journal holds an event that this version of warren does not know");
   }
