@@ -11,5 +11,5 @@ target_link_libraries(simulate PRIVATE warren_sim CLI11::CLI11)
 
 add_executable(simulation_tests simulation_test.cpp)
 target_link_libraries(simulation_tests PRIVATE warren_sim GTest::gtest_main)
-gtest_discover_tests(simulation_tests NO_PRETTY_VALUES TEST_FILTER "Replay*:PlantedBug*"
+gtest_discover_tests(simulation_tests NO_PRETTY_VALUES
                      PROPERTIES LABELS simulation TIMEOUT 120)

@@ -76,9 +76,11 @@ Co<Result<void>> release(const Descriptor& file) {
 void expect_excused(const World& world, std::string_view call, const Error& error) {
   const Plan& plan = world.plan;
   world.trace("{} fails with errno {}: {}", call, error.errnum, error.message);
-  expect(error.errnum == kNodeDied ||
-             (error.errnum == Storage::refusal().errnum && plan.has(Fault::global_refuses)) ||
-             (error.errnum == EIO && plan.long_outages),
+  const bool refuses = plan.has(Fault::global_refuses);
+  // Until a batch has ended, readers are sent to where its files used to be.
+  const bool timed_out = error.errnum == EIO || (error.errnum == ESTALE && refuses);
+  expect(error.errnum == kNodeDied || (error.errnum == Storage::refusal().errnum && refuses) ||
+             (timed_out && plan.long_outages),
          "{} failed for no good reason: {}", call,
          system_error(error.errnum, error.message).message);
 }

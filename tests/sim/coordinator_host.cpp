@@ -49,7 +49,8 @@ class CoordinatorHost::Life final : private Journal, private Global {
   }
 
   void lose_unsynced_tail() {
-    if (unsynced_.empty()) return;
+    if (unsynced_.empty() || world_.random.percent(30)) return;
+    world_.lost_journal_tail = true;
     // The record there is torn. Its length would tell inode numbers, which differ between runs.
     std::filesystem::resize_file(host_.journal_, world_.random.pick(unsynced_) + 5);
   }

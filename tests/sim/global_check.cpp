@@ -76,6 +76,7 @@ void GlobalCheck::raise(Tick& proven, Tick to) {
 
 // Changes in place may be partial, so a file's later bytes prove nothing about its earlier ones.
 Tick GlobalCheck::proven_besides(const File* file) const {
+  if (world_.lost_journal_tail) return model_.durable_through;
   Tick proven = std::max(proven_by_names_, model_.durable_through);
   for (const File& other : model_.files()) {
     if (&other != file) proven = std::max(proven, other.proven);
@@ -86,8 +87,9 @@ Tick GlobalCheck::proven_besides(const File* file) const {
 void GlobalCheck::check_directory(const std::string& path, File& dir, const Entry& found) {
   for (const auto& [leaf, entry] : found.children) {
     // The appenders check their log themselves.
-    expect(dir.names.contains(leaf) || leaf == "log", "global has '{}', which nobody made",
-           join_path(path, leaf));
+    const bool salvaged = world_.lost_journal_tail && leaf.starts_with("salvaged-");
+    expect(dir.names.contains(leaf) || leaf == "log" || salvaged,
+           "global has '{}', which nobody made", join_path(path, leaf));
   }
   for (auto& [leaf, name] : dir.names) {
     check_name(join_path(path, leaf), name, lookup(found.children, leaf));

@@ -38,8 +38,7 @@ void Model::begin_version(File& file, Tick begin) {
 void Model::allow_publishing(File& file, bool collects_writes) {
   if (file.versions.empty() || file.versions.back().whole_through != kNever) return;
   Version& version = file.versions.back();
-  version.whole_through =
-      collects_writes && world_.now() - version.begun_at < kHeldOpen ? tick() : version.begin;
+  version.whole_through = collects_writes ? tick() : version.begin;
 }
 
 void Model::begin_sweep(bool collects_writes) {
@@ -48,11 +47,13 @@ void Model::begin_sweep(bool collects_writes) {
 }
 
 Tick Model::whole_through(const File& file, Tick proven) const {
+  // Its close may have been lost, and with that all sign of what it lacks.
+  if (world_.lost_journal_tail || (world_.had_power_cut && world_.plan.power_cut_damages_stages))
+    return 0;
   Tick through = 0;
   for (const Version& version : file.versions) {
     if (version.begin > proven && &version != &file.versions.front()) break;
-    const bool held_open =
-        version.whole_through == kNever && world_.now() - version.begun_at >= kHeldOpen;
+    const bool held_open = world_.now() - version.begun_at >= kHeldOpen;
     through = held_open ? version.begin : version.whole_through;
   }
   return through;

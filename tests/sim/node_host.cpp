@@ -107,6 +107,16 @@ void NodeHost::unlock_inode(FileId file) {
 
 void NodeHost::crash(Duration downtime) {
   if (!life_) return;
+  kill();
+  world_.after(downtime, [this] { start(); });
+}
+
+void NodeHost::destroy() {
+  kill();
+  std::filesystem::remove_all(stage_);
+}
+
+void NodeHost::kill() {
   world_.trace("{} crashes", name_);
   check_capacity();
   on_crash();
@@ -116,7 +126,6 @@ void NodeHost::crash(Duration downtime) {
   for (const auto& [id, resume] : std::exchange(callers_, {})) {
     if (!world_.had_power_cut) world_.after(0s, resume);
   }
-  world_.after(downtime, [this] { start(); });
 }
 
 Stamp NodeHost::last_staged() const {

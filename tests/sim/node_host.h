@@ -52,6 +52,8 @@ class NodeHost {
   void unlock_inode(FileId file);
 
   void crash(Duration downtime);
+  // For good, and its stage with it.
+  void destroy();
   // Also damages some of the writes that were not synced.
   void cut_power(Duration downtime);
   // The newest write in the stage, to tell `note_synced` of.
@@ -66,6 +68,7 @@ class NodeHost {
   class Life;
 
   void start();
+  void kill();
   Node& node() const;
 
   World& world_;

@@ -27,6 +27,7 @@ void draw_workload(Random& random, Plan& plan) {
   plan.random_apps = random.between(1, 4);
   plan.operations = random.between(20, 100) / plan.random_apps;
   plan.leaf_names = random.between(1, 4);
+  if (random.percent(30)) plan.naming_percent = random.between(10, 60);
   if (random.percent(35)) plan.checkpoints = random.between(2, 3);
   if (random.percent(20)) plan.appenders = random.between(2, 3);
   if (random.percent(10)) plan.lockers = random.between(2, 3);
@@ -55,6 +56,8 @@ Plan Plan::draw(Random& random) {
   draw_faults(random, plan);
   draw_workload(random, plan);
   if (random.percent(25)) plan.drain_rate = plan.window * random.spread(1, 60);
+  plan.loses_node = plan.partners && !plan.power_cut && random.percent(50);
+  if (plan.loses_node) plan.appenders = 0;  // They leave their log open, and end with a drain.
   return plan;
 }
 

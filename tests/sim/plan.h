@@ -43,10 +43,12 @@ struct Plan {
   bool long_outages = false;  // Long enough for calls to time out.
   bool power_cut = false;     // Of all hosts at once. It ends the applications.
   bool power_cut_damages_stages = false;
+  bool loses_node = false;  // With its stage, when the applications have ended.
 
   size_t random_apps = 0;
-  size_t operations = 0;  // Of each.
-  size_t leaf_names = 0;  // In each directory that they share.
+  size_t operations = 0;        // Of each.
+  size_t leaf_names = 0;        // In each directory that they share.
+  uint64_t naming_percent = 0;  // Of the calls that could be reads or writes.
   size_t checkpoints = 0;
   size_t appenders = 0;
   size_t lockers = 0;

@@ -15,7 +15,9 @@ class RandomApp {
       NodeHost* node = co_await job_.any_node();
       std::erase_if(streams_, [](const Stream& stream) { return !stream.descriptor; });
       const uint64_t choice = random_.below(100);
-      if (choice < 62 && !streams_.empty()) {
+      if (random_.percent(job_.world.plan.naming_percent)) {
+        co_await change_names(*node);
+      } else if (choice < 62 && !streams_.empty()) {
         co_await use_stream();
       } else if (choice < 86) {
         co_await use_file(*node);
@@ -27,7 +29,7 @@ class RandomApp {
     }
     // The last drain must also take what is still open.
     for (Stream& stream : streams_) {
-      if (random_.percent(80)) co_await client_.close(stream);
+      if (job_.world.plan.loses_node || random_.percent(80)) co_await client_.close(stream);
     }
   }
 

@@ -6,40 +6,24 @@
 
 #include "apps.h"
 #include "faults.h"
+#include "scratch.h"
 
 namespace warren::sim {
 namespace {
 
-// On tmpfs, where a sync costs nothing.
-class Scratch {
- public:
-  Scratch() {
-    std::string name = "/dev/shm/warren-sim-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) check(-1, "cannot create a directory in /dev/shm");
-    path_ = name;
-    std::filesystem::create_directories(path_ / "global" / JobPaths("job").files());
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  Path operator/(const std::string& name) const { return path_ / name; }
-
- private:
-  Path path_;
-};
+Path make_global(const Path& path) {
+  std::filesystem::create_directories(path / JobPaths("job").files());
+  return path;
+}
 
 class Simulation {
  public:
   explicit Simulation(World& world)
       : world_(world),
         wires_(world),
-        storage_(world, scratch_ / "global"),
+        storage_(world, make_global(scratch_.path() / "global")),
         model_(world),
-        coordinator_(world, wires_, storage_, scratch_ / "journal"),
+        coordinator_(world, wires_, storage_, scratch_.path() / "journal"),
         global_(world, storage_, model_),
         client_(world, model_, global_),
         job_{world, model_, client_, start_nodes()},
@@ -61,13 +45,14 @@ class Simulation {
   void run() {
     const Plan& plan = world_.plan;
     add_old_file();
+    if (plan.loses_node) apps_.spawn(pause_job());
     for (size_t i = 0; i < plan.random_apps; ++i) apps_.spawn(random_calls(job_));
     apps_.spawn(checkpoint_loop(job_));
     apps_.spawn(append_to_log(job_, storage_.dir));
     apps_.spawn(contend_for_lock(job_));
     world_.run_until([&] { return apps_.is_done() || world_.had_power_cut; });
     // Faults go on for a while, to strike a drain that nobody waits for.
-    world_.run_for(world_.random.spread(1ms, 30s));
+    if (!plan.loses_node) world_.run_for(world_.random.spread(1ms, 30s));
     faults_.stop();
     if (world_.had_power_cut) return resume_after_power_cut();
     ending_.spawn(end_job());
@@ -81,7 +66,8 @@ class Simulation {
     for (size_t i = 1; i <= world_.plan.nodes; ++i) {
       const std::string name = "node" + std::to_string(i);
       Host& host = world_.random.percent(25) ? coordinator_.host() : world_.add_host(name);
-      nodes.push_back(&nodes_.emplace_back(world_, wires_, storage_, host, name, scratch_ / name));
+      nodes.push_back(
+          &nodes_.emplace_back(world_, wires_, storage_, host, name, scratch_.path() / name));
     }
     return nodes;
   }
@@ -115,14 +101,44 @@ class Simulation {
     global_.check();
   }
 
+  Co<> pause_job() {
+    NodeHost* node = co_await job_.any_node();
+    pb::Request request;
+    request.set_pause(true);
+    const Result<pb::Reply> paused = co_await calls::ask(*node, request);
+    succeeded(world_, "pause", paused);
+  }
+
+  // All that was closed is on its partner. After a fault, that copy may need time to catch up.
+  Co<> lose_a_node() {
+    const Plan& plan = world_.plan;
+    const bool undisturbed =
+        plan.fault_count == 0 && plan.lost_percent == 0 && plan.late_percent == 0;
+    if (!undisturbed || world_.now() < 1s) co_await sleep(world_, 10s);
+    NodeHost* lost = world_.random.pick(job_.nodes);
+    lost->destroy();
+    std::erase(job_.nodes, lost);
+    pb::Request request;
+    request.set_declare_dead(lost->name());
+    // A packet that was still on its way makes the node seem alive.
+    for (int tries = 1;; ++tries) {
+      const Result<pb::Reply> declared = co_await calls::ask(*job_.nodes.front(), request);
+      if (declared) break;
+      expect(tries < 3, "cannot declare a node dead: {}", declared.error().message);
+    }
+  }
+
   Co<> end_job() {
-    for (NodeHost& node : nodes_) co_await node.mounted();
+    for (NodeHost* node : job_.nodes) co_await node->mounted();
+    if (world_.plan.loses_node) co_await lose_a_node();
     // Let resends catch up, so that no fault can excuse a failure any more.
     co_await sleep(world_, 8s);
-    const Result<pb::Reply> drained = co_await client_.drain(nodes_.front());
+    if (world_.plan.loses_node) co_await read_back(model_.root(), false);
+    const Result<pb::Reply> drained = co_await client_.drain(*job_.nodes.front());
     expect(!!drained, "the last drain failed: {}", drained ? "" : drained.error().message);
-    co_await compare_with_global(model_.root());
-    for (NodeHost& node : nodes_) {
+    co_await read_back(model_.root(), true);
+    for (NodeHost* leaver : job_.nodes) {
+      NodeHost& node = *leaver;
       const Result<void> left = co_await node.call<void>(
           node.incarnation(), [&](Node& server, const Callback<void>& reply) {
             node.stage().seal();
@@ -135,20 +151,21 @@ class Simulation {
   }
 
   // Where the model leaves a choice, the job and global must still have made the same one.
-  Co<> compare_with_global(File& dir) {
+  Co<> read_back(File& dir, bool drained) {
     for (auto& entry : dir.names) {
       NodeHost* node = co_await job_.any_node();
       File* file = co_await client_.look_up(*node, entry.second);
       if (file == nullptr) continue;
       if (file->is_directory()) {
-        co_await compare_with_global(*file);
+        co_await read_back(*file, drained);
         continue;
       }
       Stream stream = co_await client_.open(*node, *file, {.read = true});
       const Range window{file->window, file->window + world_.plan.window};
       const std::optional<std::string> seen = co_await client_.read(stream, window);
       const std::string* on_global = global_.contents_of(*file);
-      expect(on_global != nullptr && seen == *on_global, "'{}' differs on global", entry.first);
+      expect(seen && (!drained || (on_global != nullptr && seen == *on_global)),
+             "'{}' differs on global", entry.first);
       co_await client_.close(stream);
     }
   }
@@ -158,12 +175,12 @@ class Simulation {
     expect(state.log().empty(), "steps are left in the log");
     expect(state.bodies().empty(), "changes are left that will never drain");
     coordinator_.check_journal();
-    for (const NodeHost& node : nodes_) {
-      node.check_capacity();
-      expect(node.stage().is_empty(), "the stage of {} is not empty", node.name());
+    for (const NodeHost* node : job_.nodes) {
+      node->check_capacity();
+      expect(node->stage().is_empty(), "the stage of {} is not empty", node->name());
     }
     // A fault may leave garbage to the removal of the job's directory.
-    expect(world_.plan.fault_count > 0 ||
+    expect(world_.plan.fault_count > 0 || world_.plan.loses_node ||
                std::filesystem::is_empty(storage_.dir.locate(storage_.paths.files()).path),
            "hidden files are left on global");
   }

@@ -62,7 +62,9 @@ class World {
   Random random;
   Plan plan;
   bool had_power_cut = false;  // No application goes on after one.
-  bool calm = false;           // No more faults.
+  // The job then resumes from an earlier moment, and yet its stages hold later writes.
+  bool lost_journal_tail = false;
+  bool calm = false;  // No more faults.
 
   Duration now() const { return now_; }
   uint64_t steps() const { return steps_; }

@@ -1,0 +1,22 @@
+option(WARREN_FUZZ "Build libFuzzer programs, and everything with sanitizers (needs clang)" OFF)
+
+add_library(warren_fuzz STATIC
+  coordinator_target.cpp frames.cpp journal_target.cpp node_target.cpp stage_target.cpp)
+target_link_libraries(warren_fuzz PUBLIC warren_sim)
+target_precompile_headers(warren_fuzz REUSE_FROM warren_common)
+
+add_executable(fuzz_tests corpus_test.cpp)
+target_link_libraries(fuzz_tests PRIVATE warren_fuzz GTest::gtest_main)
+
+if(WARREN_FUZZ)
+  # Every other part of warren links to this one, and so inherits the flags.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(warren_messages PUBLIC ${sanitizers} -fsanitize=fuzzer-no-link)
+  target_compile_definitions(warren_messages PUBLIC _GLIBCXX_ASSERTIONS)
+  target_link_options(warren_messages PUBLIC ${sanitizers})
+  foreach(name coordinator journal node stage)
+    add_executable(fuzz_${name} libfuzzer_main.cpp)
+    target_compile_definitions(fuzz_${name} PRIVATE WARREN_FUZZ_TARGET=${name}_target)
+    target_link_libraries(fuzz_${name} PRIVATE warren_fuzz -fsanitize=fuzzer)
+  endforeach()
+endif()
