@@ -101,8 +101,11 @@ void GlobalCheck::check_name(const std::string& path, Name& name, const Entry* f
   size_t first = name.on_global;
   for (size_t i = first; i < name.bindings.size(); ++i) {
     const Binding& binding = name.bindings[i];
-    if (binding.end <= proven && (binding.file == nullptr || binding.file->born <= proven))
-      first = i;
+    // The renaming of a file that nobody has closed is in no step, and is lost with the journal.
+    const File* subject = binding.file == nullptr && world_.lost_journal_tail && i > 0
+                              ? name.bindings[i - 1].file
+                              : binding.file;
+    if (binding.end <= proven && (subject == nullptr || subject->born <= proven)) first = i;
   }
   std::string complaint = found != nullptr ? "it is a file that cannot be there" : "it is missing";
   for (size_t i = first; i < name.bindings.size(); ++i) {

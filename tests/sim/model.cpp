@@ -36,9 +36,9 @@ void Model::begin_version(File& file, Tick begin) {
 }
 
 void Model::allow_publishing(File& file, bool collects_writes) {
-  if (file.versions.empty() || file.versions.back().whole_through != kNever) return;
+  if (file.versions.empty()) return;
   Version& version = file.versions.back();
-  version.whole_through = collects_writes ? tick() : version.begin;
+  version.whole_through = std::min(version.whole_through, collects_writes ? tick() : version.begin);
 }
 
 void Model::begin_sweep(bool collects_writes) {
