@@ -87,12 +87,29 @@ void reply_slices(fuse_req_t request, const Slices& slices) {
   fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
 }
 
+// Global's pages go to the kernel by reference, which saves a copy. Reading them in may block.
+void splice_from(FuseServer& server, fuse_req_t request, const std::shared_ptr<BackingFile>& source,
+                 Range range) {
+  const auto splice = [request, source, range] {
+    fuse_bufvec data{.count = 1};
+    data.buf[0] = {
+        .size = range.length().bytes,
+        .flags = static_cast<fuse_buf_flags>(FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY),
+        .fd = source->descriptor(),
+        .pos = static_cast<off_t>(range.begin.bytes)};
+    fuse_reply_data(request, &data, {});
+  };
+  server.loop.offload(splice, [] {});
+}
+
 void on_read(fuse_req_t request, fuse_ino_t /*file*/, size_t size, off_t offset,
              fuse_file_info* info) {
   FuseServer& server = FuseServer::of(request);
   const Handle* handle = server.node.files().find(HandleId{info->fh});
   if (handle == nullptr) return void(fuse_reply_err(request, EBADF));
   const Range range{to_offset(offset), std::min(to_offset(offset) + Size{size}, kMaxOffset)};
+  if (const auto source = Reader::plain_source(*handle->file))
+    return splice_from(server, request, source, range);
   // The kernel names a lock owner only when it reads straight into an application's buffer.
   server.node.reader().read(handle->file, range, info->lock_owner == 0,
                             server.call(request)->answer(reply_slices));

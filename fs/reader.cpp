@@ -135,10 +135,8 @@ void Reader::prepare(const OpenFilePtr& file, const pb::Reply& reply, Callback<v
   make_view(file, reply, {}, without_value(std::move(done)));
 }
 
-const BackingFile* Reader::plain_source(const OpenFile& file, Range range) {
-  const View* view = file.view.get();
-  if (view == nullptr || file.served || !view->range.covers(range)) return nullptr;
-  return view->untouched ? view->backing.get() : nullptr;
+std::shared_ptr<BackingFile> Reader::plain_source(const OpenFile& file) {
+  return file.view && file.view->untouched && !file.served ? file.view->backing : nullptr;
 }
 
 void Reader::read(const OpenFilePtr& file, Range range, bool for_cache, Callback<Slices> done) {

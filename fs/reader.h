@@ -12,8 +12,8 @@ class Reader {
   // The parts follow each other, and are short only where the file ends. `for_cache` says that the
   // kernel will keep the pages.
   void read(const OpenFilePtr& file, Range range, bool for_cache, Callback<Slices> done);
-  // The file on global, if that alone has these bytes and nobody need be asked.
-  static const BackingFile* plain_source(const OpenFile& file, Range range);
+  // The file on global, if that alone has the file's bytes and nobody need be asked.
+  static std::shared_ptr<BackingFile> plain_source(const OpenFile& file);
   // As lseek with SEEK_DATA or SEEK_HOLE.
   void seek(const OpenFilePtr& file, Offset offset, int whence, Callback<Offset> done);
   // Opens the file on global along with the application's open, if the answer to that says where.

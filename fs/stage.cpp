@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <spdlog/spdlog.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <bit>
@@ -25,13 +27,19 @@ Size segment_size_for(Size capacity) {
   return std::min(Size{std::bit_floor(capacity.bytes / 8)}, 16_MiB) + 16_KiB;
 }
 
+bool is_in_memory(const Path& dir) {
+  struct statfs filesystem {};
+  return ::statfs(dir.c_str(), &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
+}
+
 }  // namespace
 
 Stage::Stage(Scheduler& scheduler, Path dir, Size capacity)
     : scheduler_(scheduler),
       dir_(std::move(dir)),
       capacity_(capacity),
-      segment_size_(segment_size_for(capacity)) {
+      segment_size_(segment_size_for(capacity)),
+      in_memory_(is_in_memory(dir_)) {
   for (const Path& file : Segment::files_in(dir_)) adopt(file);
   sort_by_stamp(found_.writes);
 }
@@ -129,7 +137,7 @@ bool Stage::roll() {
 }
 
 MutableBytes Stage::landing_zone() {
-  if (current_ == nullptr) return {};
+  if (current_ == nullptr || !in_memory_) return {};
   // The end of a segment is worth less than the copies that it would cost.
   if (streaming_ && size_of(current_->free_space()) < kLargestWrite && !spares_.empty() &&
       segment_size_ > kLargestWrite * 4) {

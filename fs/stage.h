@@ -31,6 +31,7 @@ class Stage {
   void start(uint64_t job_nonce, SegmentId last_known, Task on_room);
 
   // Where the next write would go, if the largest fits there. Receiving it there saves a copy.
+  // Not on a disk, where the kernel takes longer to dirty each page than the copy does.
   MutableBytes landing_zone();
   // If false, the stage is making room, or is full.
   bool has_room_for(Size size);
@@ -77,6 +78,7 @@ class Stage {
   Path dir_;
   Size capacity_;
   Size segment_size_;
+  bool in_memory_;
   Found found_;
   uint64_t job_nonce_ = 0;
   Task on_room_;
