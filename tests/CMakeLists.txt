@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(tools)
 add_subdirectory(support)
+add_subdirectory(unit)
 add_subdirectory(system)
 add_subdirectory(faults)
 add_subdirectory(apps)
