@@ -174,18 +174,12 @@ TEST_F(JournalDamageTest, RecoverRefusesUnreadableJournalsAndKeepsTheStages) {
   EXPECT_NO_THROW(find_the_write());
 }
 
-TEST_F(JournalDamageTest, RecoverAppliesWhatPrecedesDamageInTheMiddleAndFails) {
+// No better copy exists, so there is nothing to keep the stages for.
+TEST_F(JournalDamageTest, RecoverAppliesWhatPrecedesTheDamageSalvagesTheRestAndFails) {
   damage_both_journals_at("result");
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    EXPECT_TRUE(failed_naming(recover(), {"journal"})) << "attempt " << attempt;
-    expect_published_up_to_the_damage();
-    EXPECT_NO_THROW(find_the_write());
-  }
-}
-
-TEST_F(JournalDamageTest, SkipLostSalvagesTheWritesThatFollowTheDamage) {
-  damage_both_journals_at("result");
-  EXPECT_TRUE(failed_naming(recover({"--skip-lost"}), {"journal"}));
+  EXPECT_TRUE(failed_naming(recover(), {"journal"}));
+  EXPECT_TRUE(holds(global() / "before", "one"));
+  EXPECT_FALSE(present(global() / "after"));
   EXPECT_TRUE(holds(global() / "result", "previous"));
   Names contents;
   for (const auto& name : list(global())) contents.push_back(digest(read_file(global() / name)));

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "faults/fault_test.h"
+#include "faults/hosts.h"
 
 namespace warren::testing {
 namespace {
@@ -90,11 +91,21 @@ TEST_F(RecoverTest, NeedsNothingFromTheCoordinatorsHost) {
   expect_recovery(run(recover_command(job(), {0, 1, 2}, {})), seen);
 }
 
-// The stages then hold writes to files that the journal has never heard of.
-TEST_F(RecoverTest, FailsAndKeepsTheStagesWhenTheEndOfTheJournalIsMissing) {
+TEST_F(RecoverTest, FindsTheJournalWhereTheCoordinatorKeptIt) {
   const Tree seen = leave_a_dead_job();
   set_back_the_journal_on_global();
-  EXPECT_TRUE(failed_naming(run(recover_command(job(), {0, 1, 2}, {})), {"journal"}));
+  expect_recovery(run(recover_command(job(), {0, 1, 2}, {})), seen);
+}
+
+// The stages hold writes to files that the copy on global has never heard of.
+TEST_F(RecoverTest, KeepsTheStagesWhileTheEndOfTheJournalIsOnAnotherHost) {
+  REQUIRE_ROOT("to give the coordinator a host name");
+  const Tree seen = leave_a_dead_job({.prepare_host = take_host_name});
+  set_back_the_journal_on_global();
+  const Path out_of_reach = sandbox().root() / "out-of-reach";
+  fs::rename(job().state(), out_of_reach);
+  EXPECT_TRUE(failed_naming(run(recover_command(job(), {0, 1, 2}, {})), {"journal", "host-3"}));
+  fs::rename(out_of_reach, job().state());
   expect_recovery(recover(), seen);
 }
 
