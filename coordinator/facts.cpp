@@ -174,11 +174,13 @@ bool Facts::has_xattrs(const CallPtr& call, FileId file) {
         return [this, target] { return target ? global_.xattrs(target) : pb::Xattrs{}; };
       },
       [this, call, file](const Result<pb::Xattrs>& xattrs) {
-        // The publisher may have moved the file meanwhile.
+        // The publisher may have moved the file, which is not known until its batch has ended.
         constexpr int kMaxAttempts = 5;
-        if (!xattrs && ++call->xattr_attempts < kMaxAttempts) {
-          return scheduler_.after(10ms * call->xattr_attempts,
-                                  [=, this] { sessions_.retry(call); });
+        const bool in_batch = !state_.has_published(StepId{state_.job().begun_through()});
+        const int errnum = xattrs ? 0 : xattrs.error().errnum;
+        const bool may_have_moved = in_batch && (errnum == ENOENT || errnum == ESTALE);
+        if (may_have_moved || (!xattrs && ++call->xattr_attempts < kMaxAttempts)) {
+          return scheduler_.after(20ms, [=, this] { sessions_.retry(call); });
         }
         if (!xattrs) return sessions_.refuse(call, xattrs.error());
         if (const Inode* inode = state_.find(file); inode != nullptr && !inode->xattrs) {
