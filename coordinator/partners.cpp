@@ -11,7 +11,7 @@ Partners::Partners(Scheduler& scheduler, Ledger& ledger, Sessions& sessions)
       alarm_(scheduler, [this] { assign(); }) {}
 
 void Partners::on_membership_change() {
-  announce_ = true;
+  told_.clear();
   alarm_.ring_soon();
 }
 
@@ -51,14 +51,14 @@ void Partners::assign() {
   absl::flat_hash_map<NodeId, int> wards;
   for (const auto& [node, member] : state_.members())
     wards[member.partner] += member.presence == pb::PRESENT ? 1 : 0;
-  const bool announce = std::exchange(announce_, false);
+
   for (const auto& [node, member] : state_.members()) {
     if (member.presence != pb::PRESENT || !member.profile.wants_partner()) continue;
     alarm_.ring_within(kHeartbeat);
     // A silent node cannot copy anything, and its partner's copy may be the last.
     if (sessions_.silence(node) >= 2 * kHeartbeat || !sessions_.has_greeted(node)) continue;
     const NodeId partner = choose(node, wards);
-    if (partner == member.partner && !announce) continue;
+    if (!told_.insert(node).second && partner == member.partner) continue;
     if (partner != member.partner) {
       if (partner == NodeId{} && member.backlog > Size{}) {
         spdlog::warn("{} has no partner left to copy its data to", sessions_.name_of(node));

@@ -23,7 +23,7 @@ class Partners {
   Ledger& ledger_;
   const State& state_;
   Sessions& sessions_;
-  bool announce_ = false;
+  absl::btree_set<NodeId> told_;  // Where their partners are, since the membership last changed.
   Alarm alarm_;
 };
 
