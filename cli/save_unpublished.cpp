@@ -17,24 +17,6 @@ Fd open_base(const GlobalDir& global, const pb::Backing& backing, const std::str
   return {};
 }
 
-// Blocks of zeros are skipped, which keeps holes.
-void copy_base(const Fd& base, const Fd& copy, Offset until, const std::string& context) {
-  std::string block(kChunkSize.bytes, '\0');
-  for (Offset at; at < until;) {
-    const off_t data = ::lseek(base.get(), static_cast<off_t>(at.bytes), SEEK_DATA);
-    if (data < 0 && errno == ENXIO) return;
-    at = std::max(at, std::min(until, Offset{static_cast<uint64_t>(check(data, context))}));
-    const size_t wanted = std::min(kChunkSize, until - at).bytes;
-    const Bytes got(
-        block.data(),
-        check(::pread(base.get(), block.data(), wanted, static_cast<off_t>(at.bytes)), context));
-    if (got.empty()) return;
-    if (as_text(got).find_first_not_of('\0') != std::string_view::npos)
-      write_at(copy, at, got, context);
-    at = at + size_of(got);
-  }
-}
-
 void zero(const Fd& copy, Range range, const std::string& context) {
   if (::fallocate(copy.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   static_cast<off_t>(range.begin.bytes),
@@ -73,7 +55,7 @@ bool copy_contents(Remains& remains, const GlobalDir& global, const JobRemains::
   if (layout.has_backing()) {
     const Fd base = open_base(global, layout.backing(), file.path);
     if (base)
-      copy_base(base, copy, Offset{std::min(layout.backed_until(), layout.size())}, context);
+      copy_data(base, copy, Offset{std::min(layout.backed_until(), layout.size())}, context);
     whole = static_cast<bool>(base);
   }
   for (;; layout = remains.journal().layout(file.id, Offset{layout.end()})) {

@@ -65,7 +65,12 @@ void EventLoop::unwatch(int fd) {
 void EventLoop::on_signals(std::initializer_list<int> signals, std::function<void(int)> handler) {
   sigset_t set;
   sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
+  for (const int signal : signals) {
+    // A blocked signal is delivered even if it is ignored, as under nohup.
+    struct sigaction action {};
+    ::sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&set, signal);
+  }
   ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
   signals_ = Fd(check(::signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
   watch(signals_.get(), [this, handler = std::move(handler)] {

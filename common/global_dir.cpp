@@ -33,6 +33,7 @@ FileStatus convert(const struct statx& found) {
   status.attr.set_atime(nanoseconds_of(found.stx_atime));
   status.attr.set_mtime(nanoseconds_of(found.stx_mtime));
   status.attr.set_ctime(nanoseconds_of(found.stx_ctime));
+  status.device = makedev(found.stx_dev_major, found.stx_dev_minor);
   status.identity.set_inode(found.stx_ino);
   if ((found.stx_mask & STATX_BTIME) != 0)
     status.identity.set_birth(nanoseconds_of(found.stx_btime));

@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <sys/file.h>
 #include <sys/random.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 #ifdef __x86_64__
 #include <xxh_x86dispatch.h>  // Picks the widest vector unit at run time.
@@ -51,6 +52,22 @@ void write_at(const Fd& file, Offset offset, Bytes data, std::string_view contex
         ::pwrite(file.get(), data.data(), data.size(), static_cast<off_t>(offset.bytes)), context));
     data = data.subspan(put);
     offset = offset + Size{put};
+  }
+}
+
+void copy_data(const Fd& from, const Fd& to, Offset until, std::string_view context) {
+  const off_t end =
+      std::min(check(::lseek(from.get(), 0, SEEK_END), context), static_cast<off_t>(until.bytes));
+  check(::ftruncate(to.get(), end), context);
+  for (off_t at = 0; at < end;) {
+    at = ::lseek(from.get(), at, SEEK_DATA);
+    if (at < 0 && errno == ENXIO) return;
+    const off_t hole =
+        std::min(end, check(::lseek(from.get(), check(at, context), SEEK_HOLE), context));
+    check(::lseek(to.get(), at, SEEK_SET), context);
+    while (at < hole) {
+      if (check(::sendfile(to.get(), from.get(), &at, hole - at), context) == 0) return;
+    }
   }
 }
 

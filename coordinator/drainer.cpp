@@ -5,7 +5,7 @@ namespace warren {
 namespace {
 
 // Between recalls that nobody is waiting for.
-constexpr Duration kRecallInterval = 10ms;
+constexpr Duration kRecallInterval = 200ms;
 
 }  // namespace
 
@@ -27,6 +27,12 @@ Drainer::Drainer(Scheduler& scheduler, Ledger& ledger, Sessions& sessions, Recal
                     stalled_.clear();
                     wake_();
                   }),
+      recall_alarm_(scheduler,
+                    [this] {
+                      to_review_.merge(to_recall_);
+                      to_recall_.clear();
+                      wake_();
+                    }),
       watchdog_(scheduler, [this] { report_silent_nodes(); }) {}
 
 void Drainer::advance(const Changes& changes) {
@@ -78,6 +84,7 @@ void Drainer::on_demand() {
   ready_.merge(stalled_);
   stalled_.clear();
   to_review_.insert(with_sparse_.begin(), with_sparse_.end());
+  to_review_.insert(to_recall_.begin(), to_recall_.end());
   for (const BodyId id : troubled_) {
     work_.at(id).retry_at = {};
     to_review_.insert(id);
@@ -185,7 +192,15 @@ void Drainer::await_limit(BodyId id, const Body& body, Stamp wanted) {
     behind_head_.emplace(wanted, id);
     return;
   }
-  if (std::exchange(work_[id].recalling, true)) return;
+  Work& waiting_work = work_[id];
+  if (waiting_work.recalling) return;
+  const Duration wait = waiting_work.recalled_at + kRecallInterval - scheduler_.now();
+  if (wait > 0s && !demand_.has_waiters()) {
+    to_recall_.insert(id);
+    return recall_alarm_.ring_within(wait);
+  }
+  waiting_work.recalling = true;
+  waiting_work.recalled_at = scheduler_.now();
   const auto on_recalled = [this, id,
                             generation = demand_.generation()](const Result<void>& result) {
     if (Work* work = lookup(work_, id)) work->recalling = false;
@@ -197,8 +212,7 @@ void Drainer::await_limit(BodyId id, const Body& body, Stamp wanted) {
     to_review_.insert(id);
     wake_();
   };
-  scheduler_.after(demand_.has_waiters() ? 0s : kRecallInterval,
-                   [=, this, file = body.file] { recalls_.recall(file, on_recalled); });
+  recalls_.recall(body.file, on_recalled);
 }
 
 void Drainer::review(BodyId id) {

@@ -42,6 +42,7 @@ class Drainer {
     bool ever_granted = false;
     bool squeezed = false;
     bool recalling = false;
+    Instant recalled_at;
     Instant retry_at;
     int failures = 0;
     int misses = 0;
@@ -97,6 +98,7 @@ class Drainer {
   absl::btree_set<NodeId> ready_;
   absl::btree_set<NodeId> stalled_;  // By the pause or the rate limit.
   absl::btree_set<BodyId> to_review_;
+  absl::btree_set<BodyId> to_recall_;
   absl::btree_set<BodyId> with_sparse_;
   absl::btree_set<BodyId> troubled_;
   absl::btree_set<std::pair<Stamp, BodyId>> behind_head_;
@@ -106,6 +108,7 @@ class Drainer {
   NodeId last_volunteer_{};
   uint64_t publishing_changes_ = 0;  // Odd while the publisher is at work.
   Alarm rate_alarm_;
+  Alarm recall_alarm_;
   Alarm watchdog_;
 };
 

@@ -16,7 +16,6 @@ pb::JobStatus JobRequests::status() const {
   status.set_paused(state.job().paused());
   status.set_pending_steps(state.log().size());
   status.set_contested_pages(state.job().contested_pages());
-  status.set_published_files(state.job().published_files());
   *status.mutable_conflicts() = state.job().conflicts();
   *status.mutable_losses() = state.job().losses();
   if (!state.log().empty()) {
@@ -144,12 +143,35 @@ void JobRequests::declare_dead(const CallPtr& call, const std::string& name) {
        fmt::format("the job has no living node named {}; see `warren status`", quote(name)));
 }
 
+// Nobody knows what the node wrote to them and did not report.
+void JobRequests::give_up_open_files(NodeId node) {
+  absl::btree_set<FileId> files;
+  for (const auto& [id, handle] : job_.state.member(node).handles) {
+    if (handle.write() && job_.state.inode(FileId{handle.file()}).attr.nlink() > 0)
+      files.insert(FileId{handle.file()});
+  }
+  for (const FileId file : files) {
+    job_.ledger.record_with([&](pb::Event& event) {
+      event.set_lost(fmt::format("{} may lack its last writes (it was open on {})",
+                                 quote(job_.state.display_path(file)),
+                                 job_.sessions.name_of(node)));
+    });
+    // Half a new file must not take the name of a whole one.
+    const BodyId id = job_.state.inode(file).body;
+    if (const Body& body = *job_.state.find(id); body.hidden && body.commits.empty()) {
+      job_.ledger.record_with(
+          [&](pb::Event& event) { event.mutable_abandoned()->set_body(raw(id)); });
+    }
+  }
+}
+
 void JobRequests::on_dead(NodeId node) {
   if (const Size backlog = job_.state.member(node).backlog; backlog > Size{}) {
     spdlog::warn("{} is declared dead, with {} undrained", job_.sessions.name_of(node),
                  format_size(backlog));
   }
   job_.sessions.end(node);
+  give_up_open_files(node);
   depart(node, pb::DEAD);
   on_recovered(node);
 }

@@ -29,6 +29,7 @@ class JobRequests {
 
  private:
   bool is_needed(NodeId node) const;
+  void give_up_open_files(NodeId node);
   void depart(NodeId node, pb::Presence presence);
 
   Context& job_;

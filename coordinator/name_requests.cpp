@@ -11,6 +11,12 @@ bool is_reserved(const pb::Name& name) {
   return FileId{name.dir()} == FileId::root && name.name() == kWarrenDir;
 }
 
+// Filesystems below global are not told apart, so there only a file's own directory is sure to do.
+bool stays_on_filesystem(const Inode& file, const Inode& dir, const pb::Name& name) {
+  return file.attr.submounted() == dir.attr.submounted() &&
+         (!dir.attr.submounted() || raw(file.name.dir) == name.dir());
+}
+
 }  // namespace
 
 const Inode& NameRequests::directory_of(const pb::Name& name) const {
@@ -77,6 +83,7 @@ void NameRequests::make(const CallPtr& call, const pb::Make& request) {
     if (!job_.facts.can_store(call, made)) return;
   }
   attr.set_mode(inherit_acls(*dir.xattrs, request.mode(), request.umask(), *made.mutable_xattrs()));
+  attr.set_submounted(dir.attr.submounted());
   attr.set_nlink(type == S_IFDIR ? 2 : 1);
   attr.set_size(type == S_IFDIR ? 4096 : request.target().size());
   job_.permissions.assign_owner(dir, call->request.caller(), attr);
@@ -99,7 +106,7 @@ void NameRequests::link(const CallPtr& call, const pb::Link& request) {
   const Inode& inode = job_.state.inode(file);
   directory_of(request.name());
   require(job_.state.file_at(request.name()) == FileId{}, EEXIST);
-  directory_to_add_to(request.name());
+  require(stays_on_filesystem(inode, directory_to_add_to(request.name()), request.name()), EXDEV);
   require(!inode.is_directory() && job_.global.capabilities().hard_links, EPERM);
   require(inode.attr.nlink() > 0, ENOENT);
   constexpr uint32_t kMaxLinks = 65000;  // ext4's and Lustre's.
@@ -165,6 +172,7 @@ void NameRequests::vet_rename(const pb::Rename& request, FileId file, FileId rep
   const Inode& inode = job_.state.inode(file);
   const Inode& to_dir = directory_to_add_to(request.to());
   job_.permissions.require_removable(directory_of(request.from()), inode);
+  require(stays_on_filesystem(inode, to_dir, request.to()), EXDEV);
   for (FileId at{request.to().dir()}; at != FileId{}; at = job_.state.inode(at).name.dir) {
     require(at != file, EINVAL);
   }

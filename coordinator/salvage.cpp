@@ -62,6 +62,7 @@ void Salvage::sort_out(NodeId node, pb::Reported& reported) {
 }
 
 void Salvage::finish() {
+  cut_ = Stamp::max();
   for (const auto& [file, stand_in] : std::exchange(stand_ins_, {})) {
     if (job_.state.find(stand_in) != nullptr) job_.commits.commit(stand_in);
   }

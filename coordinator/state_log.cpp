@@ -125,7 +125,6 @@ void State::publish_commit(const pb::Step& step, const pb::Published& event) {
     if (inode.places.empty() && step.has_name()) inode.places.push_back(Place::of(step.name()));
     if (!event.alias().empty()) inode.places.at(0).alias = event.alias();
   }
-  job_.set_published_files(job_.published_files() + 1);
   body.commits.erase(StepId{step.id()});
   body.layers.pop_front();
   changes_.to_rescan.push_back(id);

@@ -3,7 +3,10 @@
 namespace warren {
 namespace {
 
-constexpr Duration kReportDelay = 20ms;
+constexpr Duration kReportDelay = 100ms;
+// The coordinator holds a tentative commit back only for a moment.
+constexpr Duration kReopenedDelay = 20ms;
+constexpr Size kBytesPerReport = 8_MiB;
 constexpr size_t kExtentsPerReport = 8192;
 
 }  // namespace
@@ -15,6 +18,7 @@ Reporter::Reporter(Scheduler& scheduler, Stage& stage, Task send)
 
 void Reporter::add(FileId file, const Extent& extent, bool may_join, bool unprivileged) {
   if (!alarm_.is_set()) alarm_.ring_within(kReportDelay);
+  if ((bytes_ += extent.range.length()) >= kBytesPerReport) send_soon();
   Unreported& unreported = files_[file];
   unreported.unprivileged = unreported.unprivileged || unprivileged;
   if (may_join && !unreported.extents.empty()) {
@@ -35,7 +39,10 @@ void Reporter::send_soon() {
   alarm_.ring_soon();
 }
 
-void Reporter::note_reopened(HandleId handle) { rest_.add_reopened_handles(raw(handle)); }
+void Reporter::note_reopened(HandleId handle) {
+  rest_.add_reopened_handles(raw(handle));
+  alarm_.ring_within(kReopenedDelay);
+}
 
 void Reporter::note_appended(FileId file) {
   rest_.add_appended_files(raw(file));
@@ -57,6 +64,7 @@ void Reporter::fill(pb::Request& request) {
   }
   if (rest_.ByteSizeLong() != 0) request.mutable_report()->Swap(&rest_);
   extent_count_ = 0;
+  bytes_ = {};
   urgent_ = false;
 }
 

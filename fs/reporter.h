@@ -31,6 +31,7 @@ class Reporter {
   Task send_;
   absl::btree_map<FileId, Unreported> files_;
   size_t extent_count_ = 0;
+  Size bytes_;
   pb::Report rest_;
   bool urgent_ = false;
   Alarm alarm_;

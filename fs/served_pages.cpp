@@ -28,8 +28,9 @@ ServedPages::Copy& ServedPages::copy_of(Offset page) {
 void ServedPages::store(Copy& copy, Size within, Bytes data) {
   if (copy.bytes.empty()) {
     if (as_text(data).find_first_not_of('\0') == std::string_view::npos) return;
-    copy.bytes.resize(page_.bytes);
     memory_ += page_;
+    if (size_of(data) == page_) return void(copy.bytes = as_text(data));
+    copy.bytes.resize(page_.bytes);
   }
   std::copy(data.begin(), data.end(), &copy.bytes[within.bytes]);
 }

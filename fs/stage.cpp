@@ -128,10 +128,6 @@ bool Stage::roll() {
   current_->begin(last_id_, job_nonce_);
   in_use_[last_id_].segment = share(std::move(spares_.back()));
   spares_.pop_back();
-  // A job that writes little never pays for more than two segments.
-  if (in_use_.size() > 1) {
-    wanted_spares_ = std::min<size_t>(wanted_spares_ * 2, kLookAhead.bytes / segment_size_.bytes);
-  }
   prepare_spares();
   return true;
 }
@@ -150,6 +146,10 @@ bool Stage::has_room_for(Size size) {
   const Size each = segment_size_ - Segment::kHeaderSize - Segment::kSlotSize;
   const Size here = current_ != nullptr ? size_of(current_->free_space()) : Size{};
   if (here + each * spares_.size() >= size) return true;
+  // The look-ahead grows each time that a writer catches up with it.
+  if (spares_.empty() && !in_use_.empty() && std::exchange(caught_up_at_, last_id_) != last_id_) {
+    wanted_spares_ = std::min<size_t>(wanted_spares_ * 2, kLookAhead.bytes / segment_size_.bytes);
+  }
   wanted_spares_ = std::max<size_t>(wanted_spares_, size.bytes / each.bytes + 1);
   prepare_spares();
   if (preparing_ == 0) {

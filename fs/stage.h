@@ -97,6 +97,7 @@ class Stage {
   std::map<SegmentId, InUse> in_use_;
   Segment* current_ = nullptr;
   SegmentId last_id_{};
+  SegmentId caught_up_at_{};
   std::vector<SegmentId> newly_sealed_;
 };
 

@@ -55,6 +55,7 @@ class RealGlobal final : public Global {
   RealGlobal(const GlobalDir& dir, const JobPaths& paths)
       : dir_(dir),
         paths_(paths),
+        device_(status_of(dir.fd()).device),
         capabilities_(find_capabilities(dir, paths)),
         publisher_(dir, paths, capabilities_.max_name) {}
 
@@ -65,6 +66,7 @@ class RealGlobal final : public Global {
     const auto status = dir_.status(path);
     if (!status) return std::nullopt;
     Finding finding{*status, R_OK | W_OK | X_OK, {}};
+    finding.status.attr.set_submounted(status->device != device_);
     if (S_ISLNK(status->attr.mode())) {
       std::error_code gone;
       finding.target = std::filesystem::read_symlink(dir_.locate(path).path, gone);
@@ -121,6 +123,7 @@ class RealGlobal final : public Global {
  private:
   const GlobalDir& dir_;
   const JobPaths& paths_;
+  dev_t device_;
   Capabilities capabilities_;
   Publisher publisher_;
 };

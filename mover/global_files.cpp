@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <list>
@@ -9,6 +10,8 @@
 
 namespace warren {
 namespace {
+
+constexpr int kYield = 5;
 
 class OpenBacking final : public BackingFile, public std::enable_shared_from_this<OpenBacking> {
  public:
@@ -53,7 +56,12 @@ class RealGlobalFiles final : public GlobalFiles {
         dir_(dir),
         read_engine_(IoEngine::create(loop)),
         writer_(write_loop_, dir),
-        write_thread_([this] { write_loop_.run(); }) {}
+        write_thread_([this] {
+          // On Linux this is for the thread and those it starts: applications come first.
+          ::setpriority(PRIO_PROCESS, 0,
+                        std::min(::getpriority(PRIO_PROCESS, 0) + kYield, PRIO_MAX - 1));
+          write_loop_.run();
+        }) {}
   RealGlobalFiles(const RealGlobalFiles&) = delete;
   RealGlobalFiles& operator=(const RealGlobalFiles&) = delete;
   ~RealGlobalFiles() override {

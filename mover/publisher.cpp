@@ -38,9 +38,11 @@ BatchResult Publisher::publish(const Batch& batch) {
       break;
     }
     result.published.push_back(std::move(*published));
-    // After a conflict, the paths of later steps may be wrong.
-    if (!result.published.back().conflict().empty() || std::chrono::steady_clock::now() > deadline)
-      break;
+    // After a conflict or a copy, later steps may look for the wrong path or the wrong file.
+    const pb::Published& last = result.published.back();
+    const bool copied = last.has_identity() && action.file.identity &&
+                        !same_file(last.identity(), *action.file.identity);
+    if (copied || !last.conflict().empty() || std::chrono::steady_clock::now() > deadline) break;
   }
   if (const auto settled = attempt([&] { settle(batch); }); !settled) return {{}, settled.error()};
   return result;
@@ -172,9 +174,38 @@ void Publisher::commit_hidden(const Action& action, pb::Published& result) {
   }
   set_size(action, *status);
   const bool rewrites = find(action.replaced).has_value();
-  match_attributes(dir_.locate(action.file.path).path, status->attr, action.step.attr(),
-                   rewrites ? dir_.xattrs(action.replaced.path) : action.step.xattrs());
-  put(action, result);
+  const pb::Xattrs xattrs = rewrites ? dir_.xattrs(action.replaced.path) : action.step.xattrs();
+  const Result<void> moved = attempt([&] {
+    match_attributes(dir_.locate(action.file.path).path, status->attr, action.step.attr(), xattrs);
+    put(action, result);
+  });
+  if (moved || (moved.error().errnum != EXDEV && moved.error().errnum != EPERM))
+    return moved.or_throw();
+  put_copy(action, xattrs, result);
+}
+
+// For a directory on another filesystem, under a project quota, or with a group that the user can
+// only inherit: the file has to be made there.
+void Publisher::put_copy(const Action& action, const pb::Xattrs& xattrs, pb::Published& result) {
+  Action copy = action;
+  copy.file.path = join_path(parent_path(action.destination),
+                             fmt::format(".warren-{}-{}", job_, leaf(action.file.path)));
+  const auto location = dir_.locate(copy.file.path);
+  const Result<void> published = attempt([&] {
+    ::unlink(location.c_str());
+    FileStatus status;
+    with_owner_access(dir_.locate(action.file.path).path, [&] {
+      const Fd to = dir_.open(copy.file.path, O_WRONLY | O_CREAT | O_EXCL);
+      copy_data(dir_.open(action.file.path, O_RDONLY), to, kMaxOffset, "copy");
+      check(::fdatasync(to.get()), "sync");
+      status = status_of(to);
+    });
+    copy.file.identity = *result.mutable_identity() = status.identity;
+    match_attributes(location.path, status.attr, action.step.attr(), xattrs);
+    put(copy, result);
+  });
+  ::unlink(published ? dir_.locate(action.file.path).c_str() : location.c_str());
+  published.or_throw();
 }
 
 void Publisher::commit_in_place(const Action& action, pb::Published& result) {

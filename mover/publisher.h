@@ -16,6 +16,7 @@ class Publisher {
   pb::Published apply(const Action& action);
   void make(const Action& action, pb::Published& result);
   void commit_hidden(const Action& action, pb::Published& result);
+  void put_copy(const Action& action, const pb::Xattrs& xattrs, pb::Published& result);
   void commit_in_place(const Action& action, pb::Published& result);
   void link(const Action& action, pb::Published& result);
   void remove(const Action& action, pb::Published& result);

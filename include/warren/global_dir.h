@@ -34,6 +34,7 @@ void check_label(std::string_view what, std::string_view name);
 struct FileStatus {
   pb::Attr attr;
   pb::Identity identity;
+  dev_t device = 0;
 };
 
 FileStatus status_of(const Fd& file);

@@ -38,6 +38,8 @@ class Fd {
 Fd open_file(const Path& path, int flags, mode_t mode = 0600);
 std::string read_file(const Path& path);
 void write_at(const Fd& file, Offset offset, Bytes data, std::string_view context);
+// Copies a file's first bytes, up to `until`, into an empty one. Holes stay holes.
+void copy_data(const Fd& from, const Fd& to, Offset until, std::string_view context);
 // Replaces `path` in one step, durably.
 void replace_file(const Path& path, Bytes data);
 // Creates `path` if need be, and refuses it unless it is this user's and closed to all others.
