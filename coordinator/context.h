@@ -28,6 +28,7 @@ struct Context {
     reply.set_file(raw(file));
     *reply.mutable_attr() = state.inode(file).attr;
     reply.set_alone(recalls.grant_alone(file, call->node));
+    reply.set_write_through(state.openers(file).bypassing > 0);
     return reply;
   }
 };

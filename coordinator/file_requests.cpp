@@ -65,8 +65,20 @@ void FileRequests::open(const CallPtr& call, FileId file, const pb::Open& reques
   finish_open(call, file, request, false);
 }
 
+// Only for large inputs, which gain the most and which a job seldom changes while it reads them.
+bool FileRequests::bypasses(NodeId node, FileId file, const pb::Open& request) const {
+  constexpr Size kLargeInput = 16_MiB;
+  // The kernel cannot mix such handles with others on one file.
+  if (const auto* handles = lookup(job_.state.openers(file).nodes, node))
+    return handles->bypassing > 0;
+  const Inode& inode = job_.state.inode(file);
+  return request.can_bypass() && !request.write() && !inode.touched &&
+         job_.state.is_at_rest(inode) && Size{inode.attr.size()} >= kLargeInput;
+}
+
 void FileRequests::finish_open(const CallPtr& call, FileId file, const pb::Open& request,
                                bool created) {
+  const bool bypass = bypasses(call->node, file, request);
   job_.ledger.record_with([&](pb::Event& event) {
     pb::Handle& handle = *event.mutable_opened();
     handle.set_node(raw(call->node));
@@ -74,6 +86,7 @@ void FileRequests::finish_open(const CallPtr& call, FileId file, const pb::Open&
     handle.set_file(raw(file));
     handle.set_write(request.write());
     handle.set_append(request.write() && request.append());
+    handle.set_bypass(bypass);
   });
   if (request.write()) {
     job_.recalls.note_writer(file, call->node);
@@ -81,6 +94,7 @@ void FileRequests::finish_open(const CallPtr& call, FileId file, const pb::Open&
   }
   pb::Reply reply = job_.describe(call, file);
   reply.set_created(created);
+  reply.set_bypass(bypass);
   if (reply.alone() && !request.write()) {
     *reply.mutable_layout() = layout_of(job_.state, job_.global.paths(), file, kWholeFile);
   }
@@ -93,7 +107,8 @@ bool FileRequests::can_rewrite(FileId file) const {
   const Inode* dir = job_.state.find(inode.name.dir);
   const Body* body = job_.state.find(inode.body);
   return (body == nullptr || !body->hidden || !body->commits.empty()) &&
-         !job_.recalls.is_contended(file) && inode.attr.nlink() == 1 &&
+         !job_.recalls.is_contended(file) && job_.state.openers(file).bypassing == 0 &&
+         inode.attr.nlink() == 1 &&
          job_.state.file_at(name_in(inode.name.dir, inode.name.name)) == file &&
          job_.permissions.owns(inode) && job_.permissions.is_in_group(inode.attr.gid()) &&
          job_.permissions.allows(*dir, W_OK | X_OK);

@@ -28,6 +28,7 @@ class FileRequests {
 
  private:
   const Inode& regular_file(FileId file) const;
+  bool bypasses(NodeId node, FileId file, const pb::Open& request) const;
   bool can_rewrite(FileId file) const;
   void release(const pb::Handle& handle, bool dirty);
   void drop_set_id(FileId file);

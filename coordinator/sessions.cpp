@@ -212,6 +212,7 @@ void Sessions::answer(const CallPtr& call, pb::Reply reply) {
     // What holds only now is left out.
     pb::Reply kept;
     kept.set_file(reply.file());
+    kept.set_write_through(reply.write_through());
     if (reply.has_attr()) *kept.mutable_attr() = reply.attr();
     ledger_.record_with([&](pb::Event& event) {
       pb::Answered& answered = *event.mutable_answered();

@@ -119,6 +119,7 @@ void State::count_handle(const pb::Handle& handle) {
   ++handles.all;
   if (handle.write() && handles.writing++ == 0) ++openers.writing_nodes;
   if (handle.append()) ++handles.appending;
+  if (handle.bypass() && handles.bypassing++ == 0) ++openers.bypassing;
 }
 
 void State::on_opened(const pb::Handle& handle) {
@@ -134,6 +135,7 @@ void State::on_released(const pb::Handle& handle) {
   Openers::Handles& handles = openers.nodes.at(node);
   if (handle.write() && --handles.writing == 0) --openers.writing_nodes;
   if (handle.append()) --handles.appending;
+  if (handle.bypass() && --handles.bypassing == 0) --openers.bypassing;
   if (--handles.all == 0) openers.nodes.erase(node);
   if (openers.nodes.empty()) openers_.erase(file);
   if (auto* locks = lookup(locks_, file)) {

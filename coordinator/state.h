@@ -97,9 +97,11 @@ struct Openers {
     uint32_t all = 0;
     uint32_t writing = 0;
     uint32_t appending = 0;
+    uint32_t bypassing = 0;
   };
   absl::btree_map<NodeId, Handles> nodes;
   size_t writing_nodes = 0;
+  size_t bypassing = 0;  // Nodes whose reads go straight to global.
 
   bool writes(NodeId node) const {
     const auto found = nodes.find(node);

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "fuse_server.h"
+#include "warren/lookup.h"
 
 namespace warren {
 namespace {
@@ -37,18 +38,44 @@ void choose_caching(FuseServer& server, Handle& handle, const pb::Reply& reply,
   info.fh = raw(handle.id);
 }
 
+// Returns the kernel's id for the file on global, if this handle is to pass through to it. Once one
+// handle does, all of the file's must.
+int32_t choose_bypass(FuseServer& server, const Handle& handle, const pb::Reply& reply) {
+  const OpenFile& file = *handle.file;
+  if (const int32_t* backing = lookup(server.backings, file.id)) return *backing;
+  const auto source = Reader::plain_source(file);
+  if (!reply.bypass() || file.handles > 1 || !source) return 0;
+  const int32_t backing = server.session.add_backing(source->descriptor());
+  if (backing != 0) server.backings[file.id] = backing;
+  return backing;
+}
+
+void release(FuseServer& server, HandleId id) {
+  const OpenFile& file = *server.node.files().find(id)->file;
+  if (file.handles == 1 && server.backings.contains(file.id)) {
+    server.session.remove_backing(server.backings.extract(file.id).mapped());
+  }
+  server.node.files().release(id);
+}
+
 void open(fuse_req_t request, pb::Request question, const fuse_file_info& given) {
   FuseServer& server = FuseServer::of(request);
   const auto on_opened = [&server, call = server.call(request), creates = question.has_make(),
                           given](const Result<OpenFiles::Opened>& opened) {
     if (!opened) return call->answer()(opened);
     fuse_file_info info = given;
-    choose_caching(server, *server.node.files().find(opened->handle), opened->reply, info);
+    Handle& handle = *server.node.files().find(opened->handle);
+    choose_caching(server, handle, opened->reply, info);
+    const int32_t backing = choose_bypass(server, handle, opened->reply);
+    // With direct I/O, reads and writes still come here.
+    if (backing != 0) info.direct_io = handle.write || (info.flags & O_DIRECT) != 0 ? 1 : 0;
+    if (backing != 0) info.keep_cache = 0;
     fuse_req_t live = call->take();
     const fuse_entry_param entry = creates ? server.entry_of(opened->reply) : fuse_entry_param{};
+    server.session.set_backing_of_next_open(live != nullptr ? backing : 0);
     if (live == nullptr ||
         (creates ? fuse_reply_create(live, &entry, &info) : fuse_reply_open(live, &info)) != 0) {
-      server.node.files().release(opened->handle);
+      release(server, opened->handle);
     }
   };
   server.node.open(std::move(question), on_opened);
@@ -58,6 +85,11 @@ void on_open(fuse_req_t request, fuse_ino_t file, fuse_file_info* info) {
   pb::Request question = FuseServer::of(request).request_for(request);
   question.mutable_open()->set_file(file);
   describe_open(info->flags, *question.mutable_open());
+  // An NFS client's cache would hide what other nodes write later. A disk would want O_DIRECT
+  // aligned.
+  const FuseServer& server = FuseServer::of(request);
+  question.mutable_open()->set_can_bypass(server.session.can_pass_through() &&
+                                          !server.global.is_nfs() && (info->flags & O_DIRECT) == 0);
   open(request, std::move(question), *info);
 }
 
@@ -125,7 +157,9 @@ void on_write(fuse_req_t request, fuse_ino_t file, const char* /*elsewhere*/, si
                             .append = !mapped && (info->flags & O_APPEND) != 0,
                             .from_mapping = mapped,
                             .unprivileged = server.session.drops_privileges()};
-  const bool syncs = !mapped && (info->flags & O_DSYNC) != 0;
+  const Handle* handle = server.node.files().find(write.handle);
+  const bool through = handle != nullptr && handle->file->write_through;
+  const bool syncs = through || (!mapped && (info->flags & O_DSYNC) != 0);
   const bool written = server.node.writer().write_at_once(write);
   if (written && !syncs) return void(fuse_reply_write(request, size));
 
@@ -135,8 +169,10 @@ void on_write(fuse_req_t request, fuse_ino_t file, const char* /*elsewhere*/, si
     if (fuse_req_t live = call->take()) fuse_reply_write(live, size);
   };
   // With direct I/O, the kernel leaves O_SYNC to the server.
-  const Callback<void> finish = [&server, file, syncs, reply](const Result<void>& result) {
-    result&& syncs ? server.node.sync(FileId{file}, reply) : reply(result);
+  const Callback<void> finish = [&server, file, through, syncs, reply](const Result<void>& result) {
+    if (!result || !syncs) return reply(result);
+    through ? server.node.sync_to_global(FileId{file}, reply)
+            : server.node.sync(FileId{file}, reply);
   };
   written ? finish({}) : server.node.writer().write(write, call->abandoned(), finish);
 }
@@ -147,7 +183,7 @@ void on_flush(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* info) {
 }
 
 void on_release(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* info) {
-  FuseServer::of(request).node.files().release(HandleId{info->fh});
+  release(FuseServer::of(request), HandleId{info->fh});
   fuse_reply_err(request, 0);
 }
 

@@ -22,6 +22,7 @@ struct FuseServer {
     uint8_t generation = 0;
   };
   absl::flat_hash_map<FileId, Whereabouts> directories;
+  absl::flat_hash_map<FileId, int32_t> backings;  // Of the files that pass through.
   std::map<uint64_t, std::shared_ptr<const pb::Listing>> listings;
   uint64_t last_listing = 0;
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <linux/fuse.h>
 #include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,6 +19,17 @@ namespace {
 
 constexpr size_t kWriteHeaders = sizeof(fuse_in_header) + sizeof(fuse_write_in);
 constexpr uint64_t kDirectIoAllowMmap = uint64_t{1} << 36U;  // Linux 6.6.
+
+// Passthrough came with Linux 6.9, after the headers that this is built with.
+constexpr uint64_t kPassthrough = uint64_t{1} << 37U;
+constexpr uint32_t kOpenPassthrough = 1U << 7U;
+constexpr size_t kStackDepthInInitReply = offsetof(fuse_init_out, flags2) + sizeof(uint32_t);
+constexpr size_t kBackingInOpenReply = offsetof(fuse_open_out, open_flags) + sizeof(uint32_t);
+struct BackingMap {
+  int32_t descriptor;
+  uint32_t flags;
+  uint64_t padding;
+};
 
 // libfuse's hooks get the operations' user data, so the session is found through this instead.
 thread_local FuseSession* serving = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
@@ -148,6 +160,7 @@ ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userda
   // Other threads only send notifications.
   if (serving != nullptr) {
     if (serving->initialising_ && count == 2) serving->extend_init_reply(parts[1]);
+    if (serving->next_backing_ != 0) serving->extend_open_reply(parts[count - 1]);
     serving->loop_.stay_awake();  // A busy application's next request is about to come.
   }
   return ::writev(fd, parts, count);
@@ -156,12 +169,34 @@ ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userda
 void FuseSession::extend_init_reply(iovec& body) {
   if (body.iov_len < sizeof(fuse_init_out)) return;
   // Without KILLPRIV_V2, each write is preceded by a getxattr.
-  const uint64_t features = offered_features_ & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 |
-                                                 FUSE_INIT_EXT | kDirectIoAllowMmap);
+  const uint64_t features =
+      offered_features_ & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2 | FUSE_INIT_EXT |
+                           kDirectIoAllowMmap | (::geteuid() == 0 ? kPassthrough : 0));
   auto* reply = static_cast<fuse_init_out*>(body.iov_base);
   reply->flags |= static_cast<uint32_t>(features);
   reply->flags2 |= static_cast<uint32_t>(features >> 32U);
   can_map_direct_files_ = (features & kDirectIoAllowMmap) != 0;
+  can_pass_through_ = (features & kPassthrough) != 0;
+  const uint32_t stack_depth = can_pass_through_ ? 1 : 0;
+  std::memcpy(static_cast<char*>(body.iov_base) + kStackDepthInInitReply, &stack_depth,
+              sizeof stack_depth);
+}
+
+void FuseSession::extend_open_reply(iovec& body) {
+  char* reply = static_cast<char*>(body.iov_base) + body.iov_len - sizeof(fuse_open_out);
+  reinterpret_cast<fuse_open_out*>(reply)->open_flags |= kOpenPassthrough;
+  std::memcpy(reply + kBackingInOpenReply, &next_backing_, sizeof next_backing_);
+  next_backing_ = 0;
+}
+
+int32_t FuseSession::add_backing(int descriptor) const {
+  const BackingMap map{.descriptor = descriptor};
+  return std::max(::ioctl(fuse_session_fd(session_), _IOW(FUSE_DEV_IOC_MAGIC, 1, BackingMap), &map),
+                  0);
+}
+
+void FuseSession::remove_backing(int32_t id) const {
+  ::ioctl(fuse_session_fd(session_), _IOW(FUSE_DEV_IOC_MAGIC, 2, uint32_t), &id);
 }
 
 // With a negative offset the kernel takes no lock that a request could hold.

@@ -43,6 +43,14 @@ class FuseSession final : public KernelCaches {
   bool drops_privileges() const { return drops_privileges_; }
 
   bool can_map_direct_files() const { return can_map_direct_files_; }
+  // Passthrough, by which the kernel reads another file in a handle's place. It needs root.
+  bool can_pass_through() const { return can_pass_through_; }
+  // Returns the kernel's id for the descriptor's file, or zero if it will not have it.
+  int32_t add_backing(int descriptor) const;
+  void remove_backing(int32_t id) const;
+  // The next reply must be to an open or a create. Zero is for an ordinary one.
+  void set_backing_of_next_open(int32_t id) { next_backing_ = id; }
+
   void forget_attrs(FileId file) override;
   void forget_pages(FileId file, Task done) override;
 
@@ -51,6 +59,7 @@ class FuseSession final : public KernelCaches {
   void receive();
   void inspect(size_t length, Bytes landed);
   void extend_init_reply(iovec& body);
+  void extend_open_reply(iovec& body);
 
   EventLoop& loop_;
   Options options_;
@@ -62,6 +71,8 @@ class FuseSession final : public KernelCaches {
   bool drops_privileges_ = false;
   uint64_t offered_features_ = 0;
   bool can_map_direct_files_ = false;
+  bool can_pass_through_ = false;
+  int32_t next_backing_ = 0;
 };
 
 }  // namespace warren

@@ -126,7 +126,11 @@ void Node::on_orders(const pb::Orders& orders) {
 // What the coordinator stamped must lie in the past when the call returns, as for a write.
 Link::Answer Node::after_clock(Link::Answer answer) {
   return [this, answer = std::move(answer)](const Result<pb::Reply>& reply) {
-    writer_.outwait_clock([answer, reply] { answer(reply); });
+    if (!reply || !reply->write_through())
+      return writer_.outwait_clock([answer, reply] { answer(reply); });
+    sync_to_global(FileId{reply->file()}, [answer, reply](const Result<void>& synced) {
+      synced ? answer(reply) : answer(synced.error());
+    });
   };
 }
 
@@ -158,14 +162,14 @@ void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
   files_.open(std::move(request),
               [this, truncates, done = std::move(done)](Result<OpenFiles::Opened> opened) {
                 if (!opened) return done(std::move(opened));
+                const auto finish = [=, this](const auto& ready) {
+                  if (ready) return done(opened);
+                  files_.release(opened->handle);
+                  done(ready.error());
+                };
                 if (truncates && !opened->reply.created())
-                  return writer_.outwait_clock([=] { done(opened); });
-                reader_.prepare(files_.find(opened->handle)->file, opened->reply,
-                                [=, this](const Result<void>& ready) {
-                                  if (ready) return done(opened);
-                                  files_.release(opened->handle);
-                                  done(ready.error());
-                                });
+                  return after_clock(finish)(opened->reply);
+                reader_.prepare(files_.find(opened->handle)->file, opened->reply, finish);
               });
 }
 

@@ -36,6 +36,7 @@ class Node final : private Link::Observer {
   // One of the handle's descriptors is being closed.
   void flush(HandleId handle, uint64_t lock_owner, Callback<void> done);
   void sync(FileId file, Callback<void> done);
+  void sync_to_global(FileId file, Callback<void> done);
   // Calls back when the job needs nothing from this node's stage any more.
   void leave(Callback<void> done);
 
@@ -58,7 +59,6 @@ class Node final : private Link::Observer {
   template <class Fill>
   void note_progress(uint64_t epoch, Fill fill);
   void send_progress();
-  void sync_to_global(FileId file, Callback<void> done);
   void await_partner(FileId file, bool durably, Callback<void> done);
   Link::Answer after_clock(Link::Answer answer);
 

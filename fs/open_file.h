@@ -40,6 +40,7 @@ struct OpenFile {
   pb::Backing backing_description;
   std::shared_ptr<BackingFile> backing;
 
+  bool write_through = false;
   bool may_be_mapped_for_writing = false;
   std::optional<ServedPages> served;
   bool trimming_served = false;

@@ -33,6 +33,7 @@ void OpenFiles::lose_solitude(OpenFile& file) {
 }
 
 void OpenFiles::learn(OpenFile& file, const pb::Reply& reply) {
+  file.write_through = reply.write_through();
   if (!reply.alone()) return lose_solitude(file);
   if (RequestId{reply.id()} < file.changed_before || file.resizing > 0) return;
   // An outsider has changed it.
@@ -79,6 +80,7 @@ void OpenFiles::open(pb::Request request, Callback<Opened> done) {
     file->view.reset();  // Close-to-open, for changes from outside the job.
     if (!known) {
       lose_solitude(*file);
+      file->write_through = reply->write_through();
       reply->created() ? learn(*file, *reply) : note_change(*file);
     }
     // A repeated answer does not say whether it created the file.

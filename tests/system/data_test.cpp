@@ -1,6 +1,7 @@
 // The bytes of a file: every node sees every write that has returned, drained or not.
 
 #include <fmt/core.h>
+#include <sys/mount.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 
@@ -34,6 +35,43 @@ TEST_F(DataTest, AnOpenReaderSeesBytesOverwrittenInPlace) {
     patch_file(on(0) / "f", 0, pattern(round, 3 * kPage));
     ASSERT_TRUE(same_bytes(reader.read_all(), pattern(round, 3 * kPage))) << "round " << round;
   }
+}
+
+// Where it can, the kernel reads a large input from global by itself, and cannot be told to stop.
+TEST_F(DataTest, AnOpenReaderOfALargeInputSeesEveryKindOfChange) {
+  std::string expected = pattern(0, 17 * kMiB);
+  write_file(global() / "f", expected);
+  const File reader(on(1) / "f", O_RDONLY);
+  ASSERT_TRUE(same_bytes(reader.read_all(), expected));
+  for (const int node : {0, 1}) {
+    const File writer(on(node) / "f", O_RDWR);
+    writer.write_at(node * kMiB + 5, "written");
+    expected.replace(node * kMiB + 5, 7, "written");
+    ASSERT_TRUE(same_bytes(reader.read_all(), expected)) << "a write on node " << node;
+    Mapping::shared(writer, kPage).store(100 + node, "m");
+    expected[100 + node] = 'm';
+    ASSERT_TRUE(same_bytes(read_file(on(2) / "f"), expected)) << "a store on node " << node;
+    expected.resize(expected.size() - kMiB);
+    writer.truncate(std::ssize(expected));
+    ASSERT_TRUE(same_bytes(reader.read_all(), expected)) << "a truncation on node " << node;
+  }
+  write_file(on(0) / "f", "rewritten");
+  EXPECT_EQ(reader.read_all(), "rewritten");
+}
+
+// No rename leads there from the job directory.
+TEST_F(DataTest, FilesDrainIntoAFilesystemMountedBelowGlobal) {
+  const Path below = global() / "below";
+  fs::create_directory(below);
+  checked(mount("none", below.c_str(), "tmpfs", 0, nullptr), "mount");
+  write_file(on(0) / "below/draft", pattern(1, 3 * kMiB));
+  fs::rename(on(1) / "below/draft", on(1) / "below/f");
+  EXPECT_EQ(error_of(rename((on(0) / "below/f").c_str(), (on(0) / "f").c_str())), EXDEV);
+  job().drain();
+  EXPECT_EQ(list(below), Names{"f"});
+  EXPECT_TRUE(holds(below / "f", pattern(1, 3 * kMiB)));
+  EXPECT_TRUE(holds(on(2) / "below/f", pattern(1, 3 * kMiB)));
+  checked(umount2(below.c_str(), MNT_DETACH), "umount");
 }
 
 TEST_F(DataTest, SizesFollowAnOpenWriter) {
