@@ -156,6 +156,8 @@ class State {
   void load(const pb::Saved& part);
   Changes take_changes() { return std::exchange(changes_, {}); }
 
+  // Writes stamped up to here may still join a layer that has been cut.
+  Stamp latest_cut() const { return latest_cut_; }
   uint64_t epoch() const { return job_.epoch(); }
   const pb::SavedJob& job() const { return job_; }
   // For a new file or body. It includes the epoch, so a lost journal tail cannot repeat it.
@@ -273,6 +275,7 @@ class State {
   absl::node_hash_map<FileId, Openers> openers_;
   absl::flat_hash_map<uint64_t, FileId> by_inode_number_;
   absl::flat_hash_map<FileId, std::vector<StepId>> loose_commits_;
+  Stamp latest_cut_;
   BodyId loading_{};
   Changes changes_;
 };

@@ -124,6 +124,7 @@ void State::on(const pb::Punched& event) {
 void State::cut(Body& body, bool contended) {
   Layer& last = body.layers.back();
   last.until = contended ? stamp_ : Stamp{};
+  latest_cut_ = std::max(latest_cut_, last.until);
   body.layers.emplace_back().size = last.size;
 }
 
