@@ -72,6 +72,7 @@ TEST_F(DataTest, FilesDrainIntoAFilesystemMountedBelowGlobal) {
   EXPECT_TRUE(holds(below / "f", pattern(1, 3 * kMiB)));
   EXPECT_TRUE(holds(on(2) / "below/f", pattern(1, 3 * kMiB)));
   checked(umount2(below.c_str(), MNT_DETACH), "umount");
+  fs::remove(below);
 }
 
 TEST_F(DataTest, SizesFollowAnOpenWriter) {
