@@ -28,7 +28,7 @@ class Remains {
   std::vector<const Node*> awaited() const;
 
   // Null if the node's data is not at hand.
-  StageArchive* archive(NodeId node);
+  StageArchive* archive(NodeId id);
   FindMissing missing_finder();
   // Adds the writes that were never reported to the journal in memory. Returns those with no place.
   Losses add_unreported_writes();

@@ -4,8 +4,9 @@
 namespace warren {
 namespace {
 
-// Between recalls that nobody is waiting for.
-constexpr Duration kRecallInterval = 200ms;
+// Before a recall that nobody is waiting for. Each one costs every writer a message, and the
+// writers' records have time to fill whole chunks meanwhile.
+constexpr Duration kRecallInterval = 1s;
 
 }  // namespace
 
@@ -194,13 +195,14 @@ void Drainer::await_limit(BodyId id, const Body& body, Stamp wanted) {
   }
   Work& waiting_work = work_[id];
   if (waiting_work.recalling) return;
-  const Duration wait = waiting_work.recalled_at + kRecallInterval - scheduler_.now();
+  waiting_work.recall_at = std::min(waiting_work.recall_at, scheduler_.now() + kRecallInterval);
+  const Duration wait = waiting_work.recall_at - scheduler_.now();
   if (wait > 0s && !demand_.has_waiters()) {
     to_recall_.insert(id);
     return recall_alarm_.ring_within(wait);
   }
   waiting_work.recalling = true;
-  waiting_work.recalled_at = scheduler_.now();
+  waiting_work.recall_at = Instant::max();
   const auto on_recalled = [this, id,
                             generation = demand_.generation()](const Result<void>& result) {
     if (Work* work = lookup(work_, id)) work->recalling = false;

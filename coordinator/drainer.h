@@ -42,7 +42,7 @@ class Drainer {
     bool ever_granted = false;
     bool squeezed = false;
     bool recalling = false;
-    Instant recalled_at;
+    Instant recall_at = Instant::max();
     Instant retry_at;
     int failures = 0;
     int misses = 0;

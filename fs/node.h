@@ -34,7 +34,7 @@ class Node final : private Link::Observer {
   RequestId ask(pb::Request request, Link::Answer answer);
   void open(pb::Request request, Callback<OpenFiles::Opened> done);
   // One of the handle's descriptors is being closed.
-  void flush(HandleId handle, uint64_t lock_owner, Callback<void> done);
+  void flush(HandleId id, uint64_t lock_owner, Callback<void> done);
   void sync(FileId file, Callback<void> done);
   void sync_to_global(FileId file, Callback<void> done);
   // Calls back when the job needs nothing from this node's stage any more.

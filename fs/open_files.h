@@ -19,8 +19,8 @@ class OpenFiles {
 
   // Any request. Its answer is also news about the file that it describes.
   RequestId call(pb::Request request, Link::Answer answer);
-  // A request that changes the size or the data of `file`.
-  void resize(FileId file, pb::Request request, Link::Answer answer);
+  // A request that changes the size or the data of a file.
+  void resize(FileId id, pb::Request request, Link::Answer answer);
   // An `open`, or a `make` with one.
   void open(pb::Request request, Callback<Opened> done);
   // One of the handle's descriptors is being closed.

@@ -77,7 +77,7 @@ bool Reader::try_again(Patience& patience, const Error& error, bool may_move, Ta
 }
 
 void Reader::find_view(const OpenFilePtr& file, Range range, Patience patience,
-                       Callback<ViewPtr> done) {
+                       const Callback<ViewPtr>& done) {
   if (const ViewPtr& view = file->view;
       view && view->range.begin <= range.begin && range.begin < view->range.end) {
     return done(view);
@@ -92,7 +92,7 @@ void Reader::find_view(const OpenFilePtr& file, Range range, Patience patience,
 }
 
 void Reader::make_view(const OpenFilePtr& file, const pb::Reply& reply, Patience patience,
-                       Callback<ViewPtr> done) {
+                       const Callback<ViewPtr>& done) {
   const pb::Layout& layout = reply.layout();
   const auto extents = attempt([&] { return decode(layout.extents()); });
   if (!extents) return done(extents.error());
@@ -198,7 +198,8 @@ void Reader::read_part(const ReadingPtr& reading, const ViewPtr& view) {
   });
 }
 
-void Reader::seek(const OpenFilePtr& file, Offset offset, int whence, Callback<Offset> done) {
+void Reader::seek(const OpenFilePtr& file, Offset offset, int whence,
+                  const Callback<Offset>& done) {
   find_view(file, {offset, kMaxOffset}, {}, [=, this](const Result<ViewPtr>& view) {
     if (!view) return done(view.error());
     offset < (*view)->size ? seek_in(file, *view, offset, whence, done) : done(Error{ENXIO});

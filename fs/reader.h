@@ -15,7 +15,7 @@ class Reader {
   // The file on global, if that alone has the file's bytes and nobody need be asked.
   static std::shared_ptr<BackingFile> plain_source(const OpenFile& file);
   // As lseek with SEEK_DATA or SEEK_HOLE.
-  void seek(const OpenFilePtr& file, Offset offset, int whence, Callback<Offset> done);
+  void seek(const OpenFilePtr& file, Offset offset, int whence, const Callback<Offset>& done);
   // Opens the file on global along with the application's open, if the answer to that says where.
   void prepare(const OpenFilePtr& file, const pb::Reply& reply, Callback<void> done);
 
@@ -36,9 +36,10 @@ class Reader {
   };
   using ReadingPtr = std::shared_ptr<Reading>;
 
-  void find_view(const OpenFilePtr& file, Range range, Patience patience, Callback<ViewPtr> done);
+  void find_view(const OpenFilePtr& file, Range range, Patience patience,
+                 const Callback<ViewPtr>& done);
   void make_view(const OpenFilePtr& file, const pb::Reply& reply, Patience patience,
-                 Callback<ViewPtr> done);
+                 const Callback<ViewPtr>& done);
   bool try_again(Patience& patience, const Error& error, bool may_move, Task again);
   void continue_reading(const ReadingPtr& reading);
   void read_part(const ReadingPtr& reading, const ViewPtr& view);

@@ -195,7 +195,7 @@ Address Stage::end() const {
   return address_in(last.id(), last.data_end());
 }
 
-void Stage::sync(Callback<void> done) {
+void Stage::sync(const Callback<void>& done) {
   std::vector<std::shared_ptr<Segment>> segments;
   std::vector<SegmentId> finished;
   for (const auto& [id, entry] : in_use_) {

@@ -46,7 +46,7 @@ class Stage {
   // Beyond every write so far.
   Address end() const;
   // Calls back when all writes so far survive a power cut.
-  void sync(Callback<void> done);
+  void sync(const Callback<void>& done);
 
   // Only the drain can make room. It stays so until a good part is free.
   bool is_full() const { return full_; }

@@ -95,8 +95,7 @@ void Writer::write(const Write& write, Abandoned abandoned, Callback<void> done)
   Handle* handle = files_.find(write.handle);
   if (handle == nullptr) return done(Error{EBADF});
   const auto copy_part = [&](Range part, Callback<void> part_done) {
-    const auto waiting =
-        std::make_shared<Waiting>(Waiting{write, {}, abandoned, std::move(part_done)});
+    auto waiting = std::make_shared<Waiting>(Waiting{write, {}, abandoned, std::move(part_done)});
     waiting->write.offset = part.begin;
     waiting->write.data =
         write.data.subspan((part.begin - write.offset).bytes, part.length().bytes);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "warren/global_dir.h"
 #include "wire.pb.h"
 

@@ -74,7 +74,8 @@ DurableWriter::FilePtr DurableWriter::use_file(const Write& write, Callback<void
   return file;
 }
 
-void DurableWriter::write(const Write& write, Task released, Callback<pb::Identity> done) {
+void DurableWriter::write(const Write& write, const Task& released,
+                          const Callback<pb::Identity>& done) {
   const auto file = std::make_shared<FilePtr>();
   const auto finish = [=, this](const Result<void>& result) {
     Result<pb::Identity> outcome = result ? Result((*file)->descriptors->identity) : result.error();

@@ -18,7 +18,7 @@ class DurableWriter {
   DurableWriter(EventLoop& loop, const GlobalDir& dir);
 
   // `write` must stay valid until `released` is called.
-  void write(const Write& write, Task released, Callback<pb::Identity> done);
+  void write(const Write& write, const Task& released, const Callback<pb::Identity>& done);
   // Safe on any thread.
   GlobalFiles::Description describe() const { return {std::string(engine_->name()), direct_}; }
 

@@ -32,7 +32,7 @@ constexpr Id successor(Id id) { return Id{raw(id) + 1}; }
 struct Size {
   uint64_t bytes = 0;
 
-  friend constexpr auto operator<=>(Size, Size) = default;
+  friend constexpr auto operator<=>(Size, Size) = default;  // NOLINT(*-use-nullptr)
   friend constexpr Size operator+(Size a, Size b) { return {a.bytes + b.bytes}; }
   friend constexpr Size operator-(Size a, Size b) { return {a.bytes - b.bytes}; }
   friend constexpr Size operator*(Size a, uint64_t factor) { return {a.bytes * factor}; }
@@ -50,7 +50,7 @@ template <class Space>
 struct Position {
   uint64_t bytes = 0;
 
-  friend constexpr auto operator<=>(Position, Position) = default;
+  friend constexpr auto operator<=>(Position, Position) = default;  // NOLINT(*-use-nullptr)
   friend constexpr Position operator+(Position at, Size size) { return {at.bytes + size.bytes}; }
   friend constexpr Position operator-(Position at, Size size) { return {at.bytes - size.bytes}; }
   friend constexpr Size operator-(Position a, Position b) { return {a.bytes - b.bytes}; }
