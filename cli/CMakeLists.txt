@@ -6,4 +6,6 @@ target_link_libraries(warren PRIVATE
   warren_coordinator warren_fs warren_mover CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WARREN_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(warren REUSE_FROM warren_common)
+# Libraries that only their headers' users need would still be loaded at each start.
+target_link_options(warren PRIVATE LINKER:--as-needed)
 install(TARGETS warren)

@@ -49,6 +49,7 @@ void Node::on_welcome(const pb::Welcome& welcome) {
   reporter_.report_sealed(stage_.sealed());
   reporter_.send_soon();
   progress_.Clear();
+  grants_held_ = 0;
   mover_->quiesce([this, epoch = link_.epoch()] {
     note_progress(epoch, [](pb::Progress& progress) { progress.set_quiet(true); });
   });
@@ -86,10 +87,16 @@ void Node::note_progress(uint64_t epoch, Fill fill) {
   if (epoch != link_.epoch()) return;
   progress_.set_epoch(epoch);
   fill(progress_);
-  progress_alarm_.ring_soon();
+  // While the mover has plenty left to do, news of finished grants can wait for more.
+  constexpr size_t kPlenty = 8;
+  const auto finished = static_cast<size_t>(progress_.grants_size());
+  const bool can_wait = progress_.shared_files().empty() && !progress_.quiet() &&
+                        grants_held_ > std::max(kPlenty, 4 * finished);
+  can_wait ? progress_alarm_.ring_within(100ms) : progress_alarm_.ring_soon();
 }
 
 void Node::send_progress() {
+  if (progress_.epoch() == 0) return;
   pb::Request request;
   request.mutable_progress()->Swap(&progress_);
   link_.tell(std::move(request));
@@ -105,7 +112,9 @@ void Node::on_orders(const pb::Orders& orders) {
     });
   }
   for (const pb::Grant& grant : orders.grants()) {
+    ++grants_held_;
     mover_->accept(grant, [this, epoch, id = grant.id()](const Result<pb::Identity>& result) {
+      --grants_held_;
       note_progress(epoch, [&](pb::Progress& progress) {
         pb::GrantDone& done = *progress.add_grants();
         done.set_grant(id);

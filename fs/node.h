@@ -76,6 +76,7 @@ class Node final : private Link::Observer {
   std::unique_ptr<Mover> mover_;
   NodeId self_{};
   bool replaying_ = true;
+  size_t grants_held_ = 0;
   pb::Progress progress_;
   Alarm progress_alarm_;
 };

@@ -7,6 +7,7 @@
 namespace warren {
 namespace {
 
+constexpr Size kBatchSize = 128_KiB;
 constexpr Duration kAskAgain = 1s;
 // After this the caller asks the coordinator again, since the node may have moved to a new port.
 constexpr Duration kGiveUp = 4s;
@@ -26,6 +27,7 @@ Peers::Peers(Scheduler& scheduler, Network& network, const std::string& listen, 
       copies_(scheduler, stage.dir()),
       listener_(network.listen(
           listen, [this](const std::string& route, Bytes message) { serve(route, message); })),
+      fetch_alarm_(scheduler, [this] { send_fetches(); }),
       watchdog_(scheduler, [this] { check_progress(); }) {}
 
 void Peers::set_identity(uint64_t job_nonce, NodeId self) {
@@ -62,34 +64,68 @@ void Peers::gather(std::span<const Extent> extents, const Sources& sources, Call
     auto entry = remote.extract(NodeId{source.node()});
     if (entry.empty()) continue;
     const auto wanted = std::make_shared<Wanted>(std::move(entry.mapped()));
-    fetch(source, wanted->extents, [slices, wanted, part = join.part()](const auto& data) {
-      if (!data) return part(data.error());
-      Bytes rest = **data;
-      for (size_t i = 0; i < wanted->parts.size(); ++i) {
-        const size_t length = wanted->extents[i].range.length().bytes;
-        slices->parts[wanted->parts[i]] = rest.first(length);
-        rest = rest.subspan(length);
-      }
-      slices->owners.push_back(*data);
+    const auto place = [slices, wanted, part = join.part()](const Result<Slices>& fetched) {
+      if (!fetched) return part(fetched.error());
+      for (size_t i = 0; i < wanted->parts.size(); ++i)
+        slices->parts[wanted->parts[i]] = fetched->parts[i];
+      slices->owners.push_back(fetched->owners[0]);
       part({});
-    });
+    };
+    fetches_[{source.node(), source.endpoint()}].push_back({source.name(), wanted->extents, place});
+    fetch_alarm_.ring_soon();
   }
   join(remote.empty() ? Result<void>() : Error{EPROTO, "no source was named for some data"});
 }
 
-void Peers::fetch(const pb::Source& source, std::span<const Extent> extents, Answer answer) {
-  const std::string node = "node " + quote(source.name());
-  if (source.endpoint().empty()) return answer(Error{EIO, "its data was lost with " + node});
+// The scraps of many contested pages share one message.
+void Peers::send_fetches() {
+  for (auto& [holder, fetches] : std::exchange(fetches_, {})) {
+    std::vector<Fetch> batch;
+    Size bytes;
+    for (Fetch& next : fetches) {
+      const Size length = total_length(next.extents);
+      if (!batch.empty() && bytes + length > kBatchSize) {
+        fetch(holder, std::exchange(batch, {}));
+        bytes = {};
+      }
+      bytes += length;
+      batch.push_back(std::move(next));
+    }
+    fetch(holder, std::move(batch));
+  }
+}
+
+void Peers::fetch(const Holder& holder, std::vector<Fetch> batch) {
+  const std::string node = "node " + quote(batch[0].node_name);
+  std::vector<Extent> extents;
+  for (const Fetch& one : batch)
+    extents.insert(extents.end(), one.extents.begin(), one.extents.end());
+  const auto share_out = [this, holder, node, length = total_length(extents),
+                          batch = std::move(batch)](Result<std::shared_ptr<std::string>> data) {
+    if (data && size_of(**data) != length) data = Error{EPROTO, "it sent the wrong length"};
+    Bytes rest = data ? Bytes(**data) : Bytes();
+    for (const Fetch& one : batch) {
+      if (!data) {
+        // The others must not fail for what is wrong with one.
+        const bool by_itself = batch.size() > 1 && data.error().errnum != ETIMEDOUT;
+        by_itself ? fetch(holder, {one})
+                  : one.done(Error{data.error().errnum, node + ": " + data.error().message});
+        continue;
+      }
+      Slices slices{.owners = {*data}};
+      for (const Extent& extent : one.extents) {
+        slices.parts.push_back(rest.first(extent.range.length().bytes));
+        rest = rest.subspan(extent.range.length().bytes);
+      }
+      one.done(std::move(slices));
+    }
+  };
+  const auto& [origin, endpoint] = holder;
+  if (endpoint.empty()) return share_out(Error{EIO, "its data was lost with it"});
   pb::PeerRequest request;
-  request.set_node(source.node());
+  request.set_node(origin);
   encode(extents, *request.mutable_fetch());
-  ask(source.endpoint(), request,
-      [node, length = total_length(extents), answer = std::move(answer)](auto data) {
-        if (!data) return answer(Error{data.error().errnum, node + ": " + data.error().message});
-        if (size_of(**data) != length)
-          return answer(Error{EPROTO, node + " sent the wrong length"});
-        answer(std::move(data));
-      });
+  ask(endpoint, request, share_out);
 }
 
 void Peers::ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer) {

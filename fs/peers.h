@@ -31,7 +31,15 @@ class Peers final : public Fragments {
     Instant last_progress;
   };
 
-  void fetch(const pb::Source& source, std::span<const Extent> extents, Answer answer);
+  struct Fetch {
+    std::string node_name;
+    std::vector<Extent> extents;
+    Callback<Slices> done;
+  };
+  using Holder = std::pair<uint32_t, std::string>;  // Whose data, and at which endpoint.
+
+  void send_fetches();
+  void fetch(const Holder& holder, std::vector<Fetch> batch);
   void ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer);
   void on_reply(Peer& peer, Bytes message);
   void check_progress();
@@ -47,6 +55,8 @@ class Peers final : public Fragments {
   std::unique_ptr<Listener> listener_;
   std::map<std::string, Peer> peers_;
   uint64_t last_question_ = 0;
+  std::map<Holder, std::vector<Fetch>> fetches_;
+  Alarm fetch_alarm_;
   Alarm watchdog_;
 };
 
