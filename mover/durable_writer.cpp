@@ -100,11 +100,12 @@ void DurableWriter::write(const Write& write, const Task& released,
   });
 }
 
-// Truncates, punches holes, and extends the file: ext4 runs writes past its end one at a time.
+// Truncates, punches holes, and extends the file: ext4, under NFS too, runs writes past its end
+// one at a time.
 void DurableWriter::shape(const FilePtr& file, const Write& write, Callback<void> done) {
   Descriptors& descriptors = *file->descriptors;
   const Offset data_end{write.backing.data_end()};
-  const bool extends = descriptors.direct && !dir_.is_nfs() && !write.extents.empty() &&
+  const bool extends = descriptors.direct && !write.extents.empty() &&
                        write.extents.back().range.end > descriptors.size &&
                        data_end > write.extents.back().range.end;
   if (extends) descriptors.size = data_end;

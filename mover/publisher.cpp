@@ -52,9 +52,16 @@ void Publisher::settle(const Batch& batch) const {
   for (const std::string& path : batch.garbage) ::unlink(dir_.locate(path).c_str());
   for (const auto& [path, mtime] : batch.directory_times) {
     // It may be gone, or not be there yet, or be someone else's.
+    const std::array times{timespec{0, UTIME_OMIT}, to_timespec(mtime)};
+    // An NFS server has made each change durable before it answers.
+    if (dir_.is_nfs()) {
+      std::ignore = attempt([&, &path = path] {
+        ::utimensat(AT_FDCWD, dir_.locate(path).c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+      });
+      continue;
+    }
     const auto dir = attempt([&, &path = path] { return dir_.open(path, O_RDONLY | O_DIRECTORY); });
     if (!dir) continue;
-    const std::array times{timespec{0, UTIME_OMIT}, to_timespec(mtime)};
     ::futimens(dir->get(), times.data());
     if (::fsync(dir->get()) != 0 && errno != EINVAL) check(-1, "sync " + quote(path));
   }
