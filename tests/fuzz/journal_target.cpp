@@ -6,6 +6,7 @@
 
 namespace warren::fuzz {
 namespace {
+namespace journals {
 
 enum Kind : uint8_t { kSnapshotPart, kEvent, kRawBytes, kKinds };
 
@@ -72,8 +73,9 @@ std::vector<std::string> corpus() {
   return inputs;
 }
 
+}  // namespace journals
 }  // namespace
 
-Target journal_target() { return {run, corpus}; }
+Target journal_target() { return {journals::run, journals::corpus}; }
 
 }  // namespace warren::fuzz

@@ -1,5 +1,6 @@
-// Run as `fuzz_NAME DIRECTORY [-max_total_time=SECONDS]`. The directory gets a corpus to start
-// from.
+// Run as `fuzz_NAME DIRECTORY -entropic=0 -max_total_time=SECONDS`. The directory gets a corpus to
+// start from. With so much code behind each input, the entropic schedule would take most of the
+// time.
 #include <spdlog/spdlog.h>
 
 #include "targets.h"

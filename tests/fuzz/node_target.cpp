@@ -8,6 +8,7 @@
 
 namespace warren::fuzz {
 namespace {
+namespace nodes {
 
 enum Kind : uint8_t { kPacket, kNotice, kPeerRequest, kPeerReply, kCall, kWait, kKinds };
 
@@ -205,8 +206,9 @@ std::vector<std::string> corpus() {
   return inputs;
 }
 
+}  // namespace nodes
 }  // namespace
 
-Target node_target() { return {run, corpus}; }
+Target node_target() { return {nodes::run, nodes::corpus}; }
 
 }  // namespace warren::fuzz

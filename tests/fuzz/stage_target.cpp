@@ -6,6 +6,7 @@
 
 namespace warren::fuzz {
 namespace {
+namespace segments {
 
 enum Kind : uint8_t { kWrite, kDamage, kForgedSlot, kKinds };
 
@@ -72,8 +73,9 @@ std::vector<std::string> corpus() {
           writes + frame(kForgedSlot, slot)};
 }
 
+}  // namespace segments
 }  // namespace
 
-Target stage_target() { return {run, corpus}; }
+Target stage_target() { return {segments::run, segments::corpus}; }
 
 }  // namespace warren::fuzz

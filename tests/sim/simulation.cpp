@@ -89,6 +89,7 @@ class Simulation {
 
   // Only the order of global, and what was synced, are promised now.
   void resume_after_power_cut() {
+    world_.run_until([&] { return coordinator_.process().is_alive(); });
     world_.run_for(15s);
     std::optional<Result<void>> drained;
     coordinator_.coordinator().drain([&](Result<void> result) { drained = std::move(result); });
