@@ -14,10 +14,9 @@ class RandomApp {
       co_await job_.think();
       NodeHost* node = co_await job_.any_node();
       std::erase_if(streams_, [](const Stream& stream) { return !stream.descriptor; });
-      const uint64_t choice = random_.below(100);
-      if (random_.percent(job_.world.plan.naming_percent)) {
-        co_await change_names(*node);
-      } else if (choice < 62 && !streams_.empty()) {
+      uint64_t choice = random_.below(100);
+      if (random_.percent(job_.world.plan.naming_percent)) choice = 86;
+      if (choice < 62 && !streams_.empty()) {
         co_await use_stream();
       } else if (choice < 86) {
         co_await use_file(*node);
