@@ -56,13 +56,20 @@ Facts::Facts(Scheduler& scheduler, Ledger& ledger, Sessions& sessions, Global& g
 
 template <class Prepare, class Done>
 void Facts::look(Prepare prepare, Done done) {
-  if (holding_) return held_.push_back([=, this] { look(prepare, done); });
+  if (holding_ || is_directory_adrift()) return held_.push_back([=, this] { look(prepare, done); });
   scheduler_.in_background(prepare(),
                            [this, done, entry = looks_.insert(state_.last_step())](auto result) {
                              looks_.erase(entry);
                              done(std::move(result));
                              on_idle_();
                            });
+}
+
+// A move that failed, or that an earlier coordinator began, may or may not have happened.
+bool Facts::is_directory_adrift() const {
+  if (state_.has_published(StepId{state_.job().begun_through()})) return false;
+  const pb::Step& head = state_.log().begin()->second;
+  return head.has_rename_from() && state_.inode(FileId{head.file()}).is_directory();
 }
 
 StepId Facts::publishable_through() const {
