@@ -40,6 +40,8 @@ bool Publishing::is_ready(const pb::Step& step) const {
 }
 
 Batch Publishing::next_batch() {
+  // A pause may have come while a directory's move waited for looks to end.
+  if (!state_.log().empty() && !is_ready(state_.log().begin()->second)) facts_.carry_on();
   BatchBuilder builder(state_, global_.paths());
   for (const auto& [id, step] : state_.log()) {
     if (!builder.can_add(step) || !is_ready(step)) break;
