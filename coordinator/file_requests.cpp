@@ -168,7 +168,10 @@ void FileRequests::sync(const CallPtr& call, const pb::Sync& request) {
   if (job_.state.inode(file).is_directory()) job_.commits.commit_new_files_in(file);
   if (request.stage_only()) return job_.ledger.sync_locally(job_.sessions.answerer(call));
   job_.commits.freeze_through(job_.state.last_step());
-  job_.demand.await_log(Demand::Urgency::overrides_rate, job_.sessions.answerer(call));
+  // Renaming or removing a file that was never published is in no step, only in the journal.
+  const Join synced(job_.sessions.answerer(call));
+  job_.ledger.make_durable(synced.part());
+  job_.demand.await_log(Demand::Urgency::overrides_rate, synced);
 }
 
 void FileRequests::locate(const CallPtr& call, const pb::Span& span) {
