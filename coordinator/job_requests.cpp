@@ -151,13 +151,16 @@ void JobRequests::give_up_open_files(NodeId node) {
       files.insert(FileId{handle.file()});
   }
   for (const FileId file : files) {
-    job_.ledger.record_with([&](pb::Event& event) {
-      event.set_lost(fmt::format("{} may lack its last writes (it was open on {})",
-                                 quote(job_.state.display_path(file)),
-                                 job_.sessions.name_of(node)));
-    });
+    const std::string doubt =
+        fmt::format("{} may lack its last writes (it was open on {})",
+                    quote(job_.state.display_path(file)), job_.sessions.name_of(node));
+    spdlog::warn("{}", doubt);
+    // With no write since a close, it was most likely only waiting for its release, or for a lock.
+    const Inode& inode = job_.state.inode(file);
+    if (!job_.state.has_uncommitted_changes(inode) || inode.attr.size() == 0) continue;
+    job_.ledger.record_with([&](pb::Event& event) { event.set_lost(doubt); });
     // Half a new file must not take the name of a whole one.
-    const BodyId id = job_.state.inode(file).body;
+    const BodyId id = inode.body;
     if (const Body& body = *job_.state.find(id); body.hidden && body.commits.empty()) {
       job_.ledger.record_with(
           [&](pb::Event& event) { event.mutable_abandoned()->set_body(raw(id)); });
