@@ -8,6 +8,8 @@ constexpr Duration kLongestBacklog = 10min;
 constexpr Duration kReserve = 1s;
 constexpr int kShareOfTimePercent = 75;
 constexpr Size kLeastAllowance = 64_KiB;
+// Only a rate limit makes so little last so long, and SIGTERM lifts that.
+constexpr Size kLeastWithoutDeadline = 256_MiB;
 constexpr Size kAllowanceUntilMeasured = 8_MiB;
 constexpr size_t kLeastSteps = 16;
 
@@ -40,7 +42,9 @@ void Pacing::advise(NodeId node, Size written) {
     const Size allowance =
         rate ? Size{static_cast<uint64_t>(*rate * std::chrono::duration<double>(*time).count())}
              : kAllowanceUntilMeasured;
-    const Size reach = written + std::max(allowance, kLeastAllowance);
+    const Size reach =
+        written +
+        std::max(allowance, deadline_ == Stamp::max() ? kLeastWithoutDeadline : kLeastAllowance);
     until = (reach - std::min(reach, job_.state.member(node).backlog)).bytes;
   }
   const auto [last, is_new] = advised_.try_emplace(node, until);

@@ -48,8 +48,8 @@ TEST_F(DeadlineTest, TheSchedulersEndTimeIsTheDefault) {
 }
 
 TEST_F(DeadlineTest, WithoutOneTheBacklogIsWhatDrainsInTenMinutes) {
-  start({.nodes = 1, .mount_options = draining_at("32K")});
-  expect_backlog_within(600 * 32 * kKiB, kMiB + 1);
+  start({.nodes = 1, .mount_options = {"--capacity", "1G", "--drain-rate", "512K"}});
+  expect_backlog_within(600 * 512 * kKiB, 2 * kMiB);
 }
 
 TEST_F(DeadlineTest, ADistantOneLetsABurstThrough) {
