@@ -6,7 +6,7 @@ namespace {
 
 // Before a recall that nobody is waiting for. Each one costs every writer a message, and the
 // writers' records have time to fill whole chunks meanwhile.
-constexpr Duration kRecallInterval = 500ms;
+constexpr Duration kRecallInterval = 1s;
 
 }  // namespace
 
