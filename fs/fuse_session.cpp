@@ -5,6 +5,7 @@
 #include <linux/fuse.h>
 #include <spdlog/spdlog.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -96,6 +97,10 @@ void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Opt
   fuse_session_custom_io(session_, &hooks, device);
   check(::fcntl(device, F_SETFL, O_NONBLOCK), "fcntl");
   request_.resize(kWriteHeaders + Stage::kLargestWrite.bytes);
+  // The kernel pins its target page by page, which is quickest within one huge page.
+  constexpr size_t kHugePage = (2_MiB).bytes;
+  inbox_.reset(static_cast<char*>(std::aligned_alloc(kHugePage, kHugePage)));
+  ::madvise(inbox_.get(), kHugePage, MADV_HUGEPAGE);
   loop_.watch(device, [this] { receive(); });
 }
 
@@ -118,7 +123,7 @@ void FuseSession::receive() {
   const MutableBytes zone = options_.landing_zone();
   const std::array parts{
       iovec{request_.data(), kWriteHeaders},
-      iovec{zone.empty() ? &request_[kWriteHeaders] : zone.data(), Stage::kLargestWrite.bytes}};
+      iovec{zone.empty() ? inbox_.get() : zone.data(), Stage::kLargestWrite.bytes}};
   const ssize_t length = ::readv(fuse_session_fd(session_), parts.data(), parts.size());
   if (length < 0) {
     if (errno != ENODEV && errno != ECONNABORTED) return;

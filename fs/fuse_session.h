@@ -67,6 +67,8 @@ class FuseSession final : public KernelCaches {
   bool mounted_ = false;
   bool initialising_ = false;
   std::vector<char> request_;
+  std::unique_ptr<char, decltype(&std::free)> inbox_{nullptr,
+                                                     std::free};  // For data, if not the stage.
   Bytes write_data_;
   bool drops_privileges_ = false;
   uint64_t offered_features_ = 0;

@@ -113,13 +113,14 @@ void SegmentView::mark_free() { begin({}, 0); }
 
 Address SegmentView::append(FileId file, Offset offset, Bytes data, Stamp stamp) {
   char* target = &memory_[data_end_.bytes];
+  const uint64_t data_checksum = checksum(data);  // While the bytes are still in the cache.
   if (target != data.data()) std::memmove(target, data.data(), data.size());
   Slot slot{raw(file),
             offset.bytes,
             static_cast<uint64_t>(raw(stamp)),
             static_cast<uint32_t>(data_end_.bytes),
             static_cast<uint32_t>(data.size()),
-            checksum({target, data.size()}),
+            data_checksum,
             0};
   slot.checksum = checksum_of(slot, slot_seed(id_, count_++));
   std::memcpy(&memory_[slots_begin().bytes], &slot, sizeof slot);
