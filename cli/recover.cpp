@@ -219,9 +219,11 @@ void refuse_if_running(const GlobalDir& global, const Remains& remains, const st
 // Going on from global's copy cannot be undone, so the whole journal gets its chance first.
 void refuse_if_journal_is_elsewhere(Remains& remains) {
   const JobRemains& journal = remains.journal();
-  if (journal.is_whole() || journal.host() == host_name() ||
-      remains.add_unreported_writes().empty())
-    return;
+  if (journal.is_whole() || journal.host() == host_name()) return;
+  const auto has_stage = [](const Remains::Node& node) { return node.stage.has_value(); };
+  const bool knows_all_stages = std::count_if(remains.nodes().begin(), remains.nodes().end(),
+                                              has_stage) == std::ssize(remains.stages());
+  if (knows_all_stages && remains.add_unreported_writes().empty()) return;
   fail(EIO,
        fmt::format(
            "the journal on global lacks the job's last changes; run this first on {}, which has "
