@@ -9,3 +9,7 @@ target_precompile_headers(warren REUSE_FROM warren_common)
 # Libraries that only their headers' users need would still be loaded at each start.
 target_link_options(warren PRIVATE LINKER:--as-needed)
 install(TARGETS warren)
+
+# Running as a site's service.
+target_sources(warren PRIVATE config.cpp config_file.cpp)
+target_link_libraries(warren PRIVATE PkgConfig::toml)

@@ -84,6 +84,8 @@ void Child::start() {
   spawner.enter("/");
   Words words{"warren"};
   words.insert(words.end(), arguments_.begin(), arguments_.end());
+  // `run` has applied the configuration already, and its command line may have overruled it.
+  words.insert(words.end(), {"--config", "/dev/null"});
   words.insert(words.end(),
                {"--global", global_.path(), "--supervisor", std::to_string(theirs.get())});
   pid_ = spawner.spawn(std::filesystem::read_symlink("/proc/self/exe"), words);

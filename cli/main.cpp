@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
+#include "config.h"
 #include "warren/private_directory.h"
 #include "warren/text.h"
 
@@ -225,6 +226,19 @@ void add_controls(CLI::App& parent, Command& chosen) {
       ->required();
 }
 
+void add_commands(CLI::App& app, Command& chosen, const std::vector<std::string>& command) {
+  add_run(app, chosen, command);
+  const auto key = std::make_shared<Path>();
+  add_path(add_command(app, chosen, "keygen", "Make a key for a job",
+                       [key] { return keygen_command(*key); }),
+           "FILE", *key, "Where to write it", "")
+      ->required();
+  add_coordinator(app, chosen);
+  add_mount(app, chosen);
+  add_controls(app, chosen);
+  add_recovery(app, chosen);
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app(
       "A per-job overlay that absorbs writes on each node and drains them to shared storage.",
@@ -237,16 +251,8 @@ int parse_and_run(int argc, char** argv) {
   char** const dashes = argc > 1 && argv[1] == std::string_view("run")
                             ? std::find(argv, end, std::string_view("--"))
                             : end;
-  add_run(app, chosen, {dashes == end ? end : dashes + 1, end});
-  Path key;
-  add_path(add_command(app, chosen, "keygen", "Make a key for a job",
-                       [&key] { return keygen_command(key); }),
-           "FILE", key, "Where to write it", "")
-      ->required();
-  add_coordinator(app, chosen);
-  add_mount(app, chosen);
-  add_controls(app, chosen);
-  add_recovery(app, chosen);
+  add_commands(app, chosen, {dashes == end ? end : dashes + 1, end});
+  make_configurable(app, [&chosen](CLI::App& scratch) { add_commands(scratch, chosen, {}); });
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& success) {

@@ -20,6 +20,8 @@ void adopt_orphans() { checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl"); }
 int run_tests(int argc, char** argv) {
   adopt_orphans();
   umask(022);
+  setenv("WARREN_CONFIG", "/dev/null",
+         1);  // Not the configuration of the site that runs the tests.
   Process::start_launcher();
   ::testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
