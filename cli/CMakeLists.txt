@@ -2,6 +2,9 @@ add_executable(warren
   child.cpp coordinator.cpp daemon.cpp declare_dead.cpp drain.cpp keygen.cpp launcher.cpp
   local_job.cpp main.cpp mount.cpp node_client.cpp pause.cpp progress_bar.cpp rendezvous.cpp run.cpp
   jobs.cpp recover.cpp remains.cpp save_unpublished.cpp status.cpp unmount.cpp)
+# Layouts, directives and nodemaps.
+target_sources(warren PRIVATE account.cpp layout_options.cpp nodemap.cpp nodemap_file.cpp)
+
 target_link_libraries(warren PRIVATE
   warren_coordinator warren_fs warren_mover CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WARREN_VERSION="${PROJECT_VERSION}")

@@ -14,6 +14,7 @@ namespace warren {
 struct CoordinatorArguments {
   Path global;
   Path key;
+  Path nodemaps;
   CoordinatorOptions options;
   int supervisor = -1;
 };

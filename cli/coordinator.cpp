@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "daemon.h"
+#include "layout_commands.h"
 #include "node_client.h"
 #include "warren/job_key.h"
 
@@ -8,10 +9,12 @@ namespace warren {
 int coordinator_command(const CoordinatorArguments& arguments) {
   Daemon daemon(arguments.supervisor);
   daemon.exit(attempt([&] {
+    CoordinatorOptions options = arguments.options;
+    if (!arguments.nodemaps.empty()) load_nodemaps(arguments.nodemaps, options);
     const GlobalDir global(uncovered(arguments.global));
     const auto network = make_curve_network(daemon.loop(), JobKey::load(arguments.key));
     const auto service =
-        CoordinatorService::start(daemon.loop(), *network, global, open_global, arguments.options);
+        CoordinatorService::start(daemon.loop(), *network, global, open_global, options);
     daemon.on_stop([&] { service->hurry(); },
                    [&] {
                      // The other hosts of a `warren run` may still be at work.

@@ -86,6 +86,14 @@ std::optional<LaunchedTask> LaunchedTask::detect() {
   return std::nullopt;
 }
 
+std::string host_label() {
+  std::string name = host_name();
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; },
+      '_');
+  return name;
+}
+
 // The host's name may stand for a loopback address, as it does on Debian.
 std::string public_address() {
   const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};

@@ -15,6 +15,9 @@ struct LaunchedTask {
   static std::optional<LaunchedTask> detect();
 };
 
+// This host's name, fit to be a node's.
+std::string host_label();
+
 // An address of this host that the others can reach.
 std::string public_address();
 

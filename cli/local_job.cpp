@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "launcher.h"
 #include "node_client.h"
 #include "warren/mounts.h"
 #include "warren/text.h"
@@ -14,14 +15,6 @@ namespace {
 
 // Mount points and keys stay on the host even if the stage is shared.
 constexpr const char* kHostDir = ".host";
-
-std::string host_label() {
-  std::string name = host_name();
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; },
-      '_');
-  return name;
-}
 
 }  // namespace
 
@@ -86,7 +79,9 @@ Words LocalJob::node_arguments(size_t index, const std::string& endpoint, const 
               "--key",
               key,
               "--node",
-              mounts_.size() == 1 ? host_label() : fmt::format("{}-{}", host_label(), index),
+              mounts_.size() == 1 && !node.view.per_node()
+                  ? host_label()
+                  : fmt::format("{}-{}", host_label(), index),
               "--stage",
               node.stage,
               "--capacity",
@@ -101,6 +96,7 @@ Words LocalJob::node_arguments(size_t index, const std::string& endpoint, const 
   if (node.stage_is_shared)
     words.insert(words.end(), {"--stage-scope", *node.stage_is_shared ? "shared" : "local"});
   if (node.deadline) words.insert(words.end(), {"--end-time", std::to_string(raw(*node.deadline))});
+  if (node.view.per_node()) words.insert(words.end(), {"--layout", "per-node"});
   if (node.allow_other) words.emplace_back("--allow-other");
   return words;
 }

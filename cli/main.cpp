@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "config.h"
+#include "layout_commands.h"
 #include "warren/private_directory.h"
 #include "warren/text.h"
 
@@ -107,6 +108,7 @@ void add_node_options(CLI::App& app, NodeOptions& node) {
         if (word != "auto") node.stage_is_shared = word == "shared";
       },
       "Whether other hosts use the same --stage storage [auto]");
+  add_layout_options(app, node.view);
   add_deadline(app, node);
   app.add_flag("--allow-other", node.allow_other,
                "Let other users into the mount, as its modes allow");
@@ -149,6 +151,8 @@ void add_coordinator(CLI::App& parent, Command& chosen) {
   arguments->options.state = default_stage();
   add_path(app, "--state", arguments->options.state,
            "Where the local journal goes [$TMPDIR/warren-UID]");
+  add_path(app, "--nodemaps", arguments->nodemaps, "A configuration with [nodemap.NAME] tables",
+           "FILE");
 }
 
 void add_mount(CLI::App& parent, Command& chosen) {
@@ -235,6 +239,7 @@ void add_commands(CLI::App& app, Command& chosen, const std::vector<std::string>
       ->required();
   add_coordinator(app, chosen);
   add_mount(app, chosen);
+  add_layout_commands(app, chosen);
   add_controls(app, chosen);
   add_recovery(app, chosen);
 }

@@ -111,6 +111,17 @@ class Run {
     return inside == "." ? job_.mounts()[0] : job_.mounts()[0] / inside;
   }
 
+  // A node's own directory starts empty: it has neither the current directory nor the program.
+  Words command_in(const Path& directory) const {
+    Words command = arguments_.command;
+    if (directory.empty() || !arguments_.node.view.per_node()) return command;
+    std::error_code left_to_the_start;
+    create_directories(directory, left_to_the_start);
+    if (command[0].find('/') != std::string::npos)
+      command[0] = std::filesystem::absolute(command[0]);
+    return command;
+  }
+
   int run_command() {
     export_variable("WARREN_MOUNT", job_.mounts()[0]);
     export_variable("WARREN_MOUNTS",
@@ -118,7 +129,7 @@ class Run {
                                   [](std::string* out, const Path& path) { *out += path; }));
     const Path directory = starting_directory();
     if (!directory.empty()) export_variable("PWD", directory);
-    const auto started = attempt([&] { return start_command(arguments_.command, directory); });
+    const auto started = attempt([&] { return start_command(command_in(directory), directory); });
     if (!started) {
       spdlog::error("{}", started.error().message);
       return started.error().errnum == ENOENT ? kNotFound : kCannotExecute;

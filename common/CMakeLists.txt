@@ -1,5 +1,5 @@
 # Generated code is compiled and included as a third party's: its warnings are not ours to fix.
-add_library(warren_messages STATIC types.proto wire.proto journal.proto)
+add_library(warren_messages STATIC limits.proto types.proto wire.proto journal.proto)
 protobuf_generate(TARGET warren_messages)
 target_include_directories(warren_messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(warren_messages PRIVATE -w)

@@ -32,6 +32,13 @@ void send_and_end(const Fd& socket, const std::string& message) {
   ::shutdown(socket.get(), SHUT_WR);
 }
 
+uid_t peer_of(const Fd& socket) {
+  ucred peer{.uid = static_cast<uid_t>(-1)};
+  socklen_t length = sizeof peer;
+  ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length);
+  return peer.uid;
+}
+
 }  // namespace
 
 ControlServer::ControlServer(EventLoop& loop, const Path& path, Handler handler)
@@ -60,6 +67,7 @@ void ControlServer::accept() {
     };
     pb::ControlRequest request;
     if (count == 0 && request.ParseFromString(received) && request.version() == kWireVersion) {
+      request.set_peer_uid(peer_of(*client));
       return handler_(request, respond);
     }
     pb::ControlReply refusal;

@@ -137,9 +137,11 @@ class CurveListener final : public Listener {
   CurveListener(EventLoop& loop, zmq::context_t& context, const JobKey& key,
                 const std::string& endpoint, Handler handler)
       : socket_(loop, context, zmq::socket_type::router,
-                [handler = std::move(handler)](Frames& frames) {
+                [this, handler = std::move(handler)](Frames& frames) {
                   if (frames.size() != 2) return;
+                  handling_ = &frames[1];
                   handler(frames[0].to_string(), frames[1].to_string_view());
+                  handling_ = nullptr;
                 }) {
     const std::string address = numeric_endpoint(endpoint);
     configure(socket_, address, kMaxRequestSize);
@@ -161,8 +163,14 @@ class CurveListener final : public Listener {
     socket_.send(to_frame(std::move(message)));
   }
   std::string endpoint() const override { return endpoint_; }
+  // ZeroMQ takes it from the socket, and no property of that name from the peer replaces it.
+  std::string sender() const override {
+    const char* address = handling_ ? zmq_msg_gets(handling_->handle(), "Peer-Address") : nullptr;
+    return address != nullptr ? address : "";
+  }
 
  private:
+  const zmq::message_t* handling_ = nullptr;
   PolledSocket socket_;
   std::string endpoint_;
 };

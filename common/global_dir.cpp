@@ -9,6 +9,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "warren/text.h"
 
@@ -128,6 +129,19 @@ pb::Xattrs GlobalDir::xattrs(std::string_view path) const {
 void GlobalDir::refresh_parents(std::string_view path) const {
   for (size_t slash = 0; slash != std::string_view::npos; slash = path.find('/', slash + 1)) {
     if (!status(path.substr(0, slash), true)) return;
+  }
+}
+
+void make_warren_directory(const GlobalDir& global) {
+  // Other users' jobs may share global, and need the same rights in this directory as in global.
+  const pb::Attr root = status_of(global.fd()).attr;
+  const mode_t shared = (root.mode() & (ACCESSPERMS | S_ISGID)) | S_ISVTX;
+  const Path warren_dir = global.locate(kWarrenDir).path;
+  if (::mkdir(warren_dir.c_str(), shared) == 0) {
+    std::ignore = ::chown(warren_dir.c_str(), -1, root.gid());
+    ::chmod(warren_dir.c_str(), shared);  // Whatever the umask.
+  } else if (errno != EEXIST) {
+    check(-1, "cannot create it");
   }
 }
 

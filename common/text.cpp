@@ -32,6 +32,13 @@ std::string format_size(Size size) {
   return fmt::format("{:.1f} {}", value, kUnits.at(unit));
 }
 
+std::optional<uint32_t> parse_number(std::string_view text) {
+  uint32_t number = 0;
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, number);
+  return error == std::errc{} && rest == end ? std::optional(number) : std::nullopt;
+}
+
 Size parse_size(std::string_view text) {
   const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string(text)));
   double value = 0;

@@ -37,6 +37,33 @@ class Acl {
     }
   }
 
+  // For all but the owner. The mode has the mask and the others' rights.
+  bool allows(const pb::Attr& attr, uid_t uid, absl::FunctionRef<bool(gid_t)> is_member,
+              unsigned mask) const {
+    const bool within_mask = (attr.mode() >> 3U & mask) == mask;
+    bool in_a_group = entries_.empty() && is_member(attr.gid());
+    bool group_allows = in_a_group;
+    for (const Item& entry : entries_) {
+      const int tag = le16toh(entry.e_tag);
+      const bool grants = (le16toh(entry.e_perm) & mask) == mask;
+      if (tag == ACL_USER && le32toh(entry.e_id) == uid) return grants && within_mask;
+      if ((tag == ACL_GROUP_OBJ && is_member(attr.gid())) ||
+          (tag == ACL_GROUP && is_member(le32toh(entry.e_id)))) {
+        in_a_group = true;
+        group_allows = group_allows || grants;
+      }
+    }
+    return in_a_group ? group_allows && within_mask : (attr.mode() & mask) == mask;
+  }
+
+  void translate(absl::FunctionRef<uint32_t(uint32_t, bool)> to) {
+    for (Item& entry : entries_) {
+      const int tag = le16toh(entry.e_tag);
+      if (tag == ACL_USER || tag == ACL_GROUP)
+        entry.e_id = htole32(to(le32toh(entry.e_id), tag == ACL_GROUP));
+    }
+  }
+
   std::string value() const {
     const posix_acl_xattr_header header{htole32(POSIX_ACL_XATTR_VERSION)};
     return std::string(reinterpret_cast<const char*>(&header), kHeader) +
@@ -101,6 +128,20 @@ void fit_acl_to_mode(pb::Xattrs& xattrs, mode_t mode) {
   Acl acl(*value);
   acl.set_permissions(mode);
   put(xattrs, kAccessAcl, acl.value());
+}
+
+bool acl_allows(const pb::Attr& attr, const pb::Xattrs& xattrs, uid_t uid,
+                absl::FunctionRef<bool(gid_t)> is_member, unsigned mask) {
+  if (attr.uid() == uid) return (attr.mode() >> 6U & mask) == mask;
+  const std::string* value = find_xattr(xattrs, kAccessAcl);
+  return Acl(value != nullptr ? *value : std::string_view()).allows(attr, uid, is_member, mask);
+}
+
+std::string translate_acl(std::string_view value,
+                          absl::FunctionRef<uint32_t(uint32_t id, bool is_group)> translate) {
+  Acl acl(value);
+  acl.translate(translate);
+  return acl.value();
 }
 
 mode_t inherit_acls(const pb::Xattrs& parent, mode_t mode, mode_t umask, pb::Xattrs& child) {

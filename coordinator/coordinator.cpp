@@ -30,7 +30,9 @@ Coordinator::Coordinator(Scheduler& scheduler, Journal& journal, Replayed replay
       file_requests_(context_, lock_requests_),
       name_requests_(context_, leases_, file_requests_),
       attr_requests_(context_, leases_, file_requests_),
-      job_requests_(context_, file_requests_, drainer_, [this] { on_membership_change(); }) {
+      job_requests_(context_, file_requests_, drainer_, [this] { on_membership_change(); }),
+      admission_(options.admission),
+      gate_(context_, name_requests_) {
   ledger_.record_with([&](pb::Event& event) {
     event.mutable_started()->set_epoch(state().epoch() + 1);
     event.mutable_started()->set_job_nonce(options.job_nonce);
@@ -101,6 +103,7 @@ void Coordinator::on_report(NodeId node, const pb::Request& request) {
 }
 
 void Coordinator::on_call(const CallPtr& call) {
+  if (call->limited && !gate_.passes(call)) return;
   const pb::Request& request = call->request;
   switch (request.operation_case()) {
     case pb::Request::kLookup:

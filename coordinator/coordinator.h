@@ -1,6 +1,8 @@
 #pragma once
 
+#include "admission.h"
 #include "attr_requests.h"
+#include "gate.h"
 #include "job_requests.h"
 #include "name_requests.h"
 #include "pacing.h"
@@ -21,6 +23,7 @@ class Coordinator final : private Sessions::Observer {
     // Where the journal's local copy is, for recovery to find.
     std::string host;
     std::string state;
+    Admission admission;
   };
 
   // Nothing may be received until `make_durable` has succeeded once: this epoch must be on record.
@@ -42,6 +45,13 @@ class Coordinator final : private Sessions::Observer {
   bool is_publishing() const { return !publishing_.is_idle(); }
 
  private:
+  pb::Profile on_greeting(const pb::Profile& claimed) override {
+    return admission_.vet(state(), claimed);
+  }
+  void on_limited_request(Call& call) override { gate_.on_request(call); }
+  void on_limited_reply(const Call& call, pb::Reply& reply) override {
+    gate_.on_reply(call, reply);
+  }
   void on_report(NodeId node, const pb::Request& request) override;
   void on_call(const CallPtr& call) override;
   void on_restart(NodeId node) override { drainer_.on_gone(node); }
@@ -73,6 +83,8 @@ class Coordinator final : private Sessions::Observer {
   NameRequests name_requests_;
   AttrRequests attr_requests_;
   JobRequests job_requests_;
+  Admission admission_;
+  Gate gate_;
   bool awaiting_journal_ = false;
 };
 

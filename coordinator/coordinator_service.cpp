@@ -3,6 +3,7 @@
 #include "coordinator.h"
 #include "job_directory.h"
 #include "journal_files.h"
+#include "nodemap_desk.h"
 #include "warren/private_directory.h"
 
 namespace warren {
@@ -14,6 +15,7 @@ class Service final : public CoordinatorService {
           const CoordinatorOptions& options)
       : loop_(loop),
         paths_(options.job),
+        nodemaps_(options.nodemaps),
         listener_(network.listen(options.listen,
                                  [this](const std::string& route, Bytes message) {
                                    if (serving_) coordinator_->receive(route, message);
@@ -88,13 +90,16 @@ class Service final : public CoordinatorService {
                                        std::chrono::system_clock::now(),
                                        known_nonce != 0 ? known_nonce : random_number() | 1U,
                                        host_name(),
-                                       std::filesystem::absolute(given.state)};
+                                       std::filesystem::absolute(given.state),
+                                       {&nodemaps_, [this] { return listener_->sender(); }}};
     global_ = open_global(global, paths_);
     job_directory_->place_marker(options.job_nonce);
     coordinator_.emplace(loop_, *journal_, std::move(replayed), *global_, options,
                          [this](const std::string& route, std::string message) {
                            listener_->send(route, std::move(message));
                          });
+    desk_.emplace(loop_, nodemap_socket(given.state, user_name(), given.job), nodemaps_,
+                  given.nodemap_owner, coordinator_->state());
     std::optional<Result<void>> durable;
     coordinator_->make_durable([&](Result<void> result) { durable = std::move(result); });
     loop_.run_until([&] { return durable.has_value(); });
@@ -113,6 +118,7 @@ class Service final : public CoordinatorService {
 
   EventLoop& loop_;
   JobPaths paths_;
+  Nodemaps nodemaps_;
   bool serving_ = false;
   bool finishing_ = false;
   bool is_new_job_ = false;
@@ -122,6 +128,7 @@ class Service final : public CoordinatorService {
   std::optional<JournalFiles> journal_;
   std::unique_ptr<Global> global_;
   std::optional<Coordinator> coordinator_;
+  std::optional<NodemapDesk> desk_;
 };
 
 }  // namespace

@@ -9,15 +9,7 @@
 namespace warren {
 
 void JobDirectory::create() const {
-  // Other users' jobs may share global, and need the same rights in this directory as in global.
-  const pb::Attr root = status_of(global_.fd()).attr;
-  const mode_t shared = (root.mode() & (ACCESSPERMS | S_ISGID)) | S_ISVTX;
-  const Path warren_dir = global_.locate(kWarrenDir).path;
-  if (::mkdir(warren_dir.c_str(), shared) == 0) {
-    std::ignore = ::chown(warren_dir.c_str(), -1, root.gid());
-  } else if (errno != EEXIST) {
-    check(-1, "cannot create it");
-  }
+  make_warren_directory(global_);
   make_private_directory(global_.locate(paths_.dir).path);
   const Path files = global_.locate(paths_.files()).path;
   make_private_directory(files);

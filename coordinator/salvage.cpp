@@ -8,15 +8,18 @@
 
 namespace warren {
 
-FileId Salvage::stand_in_for(FileId file) {
+FileId Salvage::stand_in_for(NodeId node, FileId file) {
   const auto [entry, is_new] = stand_ins_.try_emplace(file, FileId{job_.state.next_id()});
   if (!is_new) return entry->second;
   const std::string name = fmt::format("salvaged-{}.warren-{}", raw(entry->second),
                                        Path(job_.global.paths().dir).filename().native());
+  const FileId own_root{job_.state.member(node).profile.limits().root()};
+  const Inode* root = job_.state.find(own_root);
+  const FileId dir = root != nullptr && root->attr.nlink() > 0 ? own_root : FileId::root;
   job_.ledger.record_with([&, id = entry->second](pb::Event& event) {
     pb::Made& made = *event.mutable_made();
     made.set_file(raw(id));
-    *made.mutable_name() = name_in(FileId::root, name);
+    *made.mutable_name() = name_in(dir, name);
     made.mutable_attr()->set_mode(S_IFREG | S_IRUSR | S_IWUSR);
     made.mutable_attr()->set_nlink(1);
     made.mutable_attr()->set_uid(job_.global.capabilities().uid);
@@ -44,7 +47,7 @@ void Salvage::sort_out(NodeId node, pb::Reported& reported) {
     reported.mutable_written(i)->clear_extents();
     encode({extents.begin(), late}, *reported.mutable_written(i)->mutable_extents());
     pb::Written& redirected = *reported.add_written();
-    redirected.set_file(raw(stand_in_for(file)));
+    redirected.set_file(raw(stand_in_for(node, file)));
     encode({late, extents.end()}, *redirected.mutable_extents());
 
     Extent span{late->range, node};

@@ -16,7 +16,7 @@ class Salvage {
   void finish();
 
  private:
-  FileId stand_in_for(FileId file);
+  FileId stand_in_for(NodeId node, FileId file);
 
   Context& job_;
   Stamp cut_ = Stamp::max();

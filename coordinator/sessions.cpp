@@ -119,8 +119,8 @@ void Sessions::greet(const std::string& route, const pb::Packet& packet) {
 
 NodeId Sessions::admit(const pb::Hello& hello) {
   const State& state = ledger_.state();
-  const pb::Profile& profile = hello.profile();
-  check_label("node name", profile.name());
+  check_label("node name", hello.profile().name());
+  const pb::Profile profile = observer_.on_greeting(hello.profile());
   if (hello.job() != options_.job) {
     fail(EINVAL, fmt::format("the coordinator serves job {}, not {}; check --job and --coordinator",
                              quote(options_.job), quote(hello.job())));
@@ -176,8 +176,10 @@ void Sessions::end(NodeId node) {
 void Sessions::accept(NodeId node, const std::string& body) {
   const auto call = std::make_shared<Call>();
   call->node = node;
+  call->limited = ledger_.state().member(node).profile.has_limits();
   const Result<void> reported = attempt([&] {
     require(call->request.ParseFromString(body), EBADMSG);
+    if (call->limited) observer_.on_limited_request(*call);
     observer_.on_report(node, call->request);
   });
   if (!reported) {
@@ -208,6 +210,7 @@ void Sessions::answer(const CallPtr& call, pb::Reply reply) {
   if (std::exchange(call->answered, true)) return;
   const pb::Request& request = call->request;
   session(call->node).calls.erase(RequestId{request.id()});
+  if (call->limited) observer_.on_limited_reply(*call, reply);
   if (!reply.has_error() && changes_the_job(request)) {
     // What holds only now is left out.
     pb::Reply kept;

@@ -13,6 +13,8 @@ namespace warren {
 struct Call {
   NodeId node{};
   pb::Request request;
+  bool limited = false;  // Its node has limits, so it passes through the gate.
+  bool mapped = false;   // The gate has turned its ids into global's.
   bool answered = false;
   bool recalled = false;
   bool has_append_turn = false;
@@ -29,6 +31,11 @@ class Sessions {
   class Observer {
    public:
     virtual ~Observer() = default;
+    // The profile to record for a node that greets. Throws to refuse it.
+    virtual pb::Profile on_greeting(const pb::Profile& claimed) = 0;
+    // Only for limited calls: before their report is taken, and before their reply is.
+    virtual void on_limited_request(Call& call) = 0;
+    virtual void on_limited_reply(const Call& call, pb::Reply& reply) = 0;
     // Once for each request, before anything else, even if it has been answered before.
     virtual void on_report(NodeId node, const pb::Request& request) = 0;
     virtual void on_call(const CallPtr& call) = 0;

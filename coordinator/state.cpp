@@ -14,6 +14,10 @@ void State::apply(const pb::Event& event) {
       return on(event.started());
     case pb::Event::kJoined:
       return on(event.joined());
+    case pb::Event::kAttached:
+      return members_.at(NodeId{event.attached().node()})
+          .profile.mutable_limits()
+          ->set_root(event.attached().root());
     case pb::Event::kDeparted:
       members_.at(NodeId{event.departed().node()}).presence = event.departed().presence();
       return;

@@ -1,5 +1,7 @@
 #include <sys/statvfs.h>
 
+#include <climits>
+
 #include "fuse_server.h"
 #include "warren/xattrs.h"
 
@@ -48,7 +50,7 @@ void on_setattr(fuse_req_t request, fuse_ino_t file, struct stat* attr, int whic
 
 void on_access(fuse_req_t request, fuse_ino_t file, int mask) {
   FuseServer& server = FuseServer::of(request);
-  pb::Request question;
+  pb::Request question = server.request_for(request);
   question.mutable_access()->set_file(file);
   question.mutable_access()->set_mask(mask);
   server.node.ask(std::move(question), server.call(request)->answer());
@@ -67,7 +69,7 @@ void reply_value(fuse_req_t request, const std::string* value, size_t room) {
 template <class Reply>
 void ask_for_xattrs(fuse_req_t request, fuse_ino_t file, Reply reply) {
   FuseServer& server = FuseServer::of(request);
-  pb::Request question;
+  pb::Request question = server.request_for(request);
   question.set_get_xattrs(file);
   server.node.ask(std::move(question), server.call(request)->answer(std::move(reply)));
 }
@@ -95,7 +97,7 @@ void on_listxattr(fuse_req_t request, fuse_ino_t file, size_t room) {
 void change_xattr(fuse_req_t request, fuse_ino_t file, const char* name, std::optional<Bytes> value,
                   int flags) {
   FuseServer& server = FuseServer::of(request);
-  pb::Request question;
+  pb::Request question = server.request_for(request);
   pb::SetXattr& set = *question.mutable_set_xattr();
   set.set_file(file);
   set.set_flags(flags);
@@ -104,9 +106,25 @@ void change_xattr(fuse_req_t request, fuse_ino_t file, const char* name, std::op
   server.node.ask(std::move(question), server.call(request)->answer());
 }
 
-// Global is where the data has to fit.
+void reply_quota(fuse_req_t request, const pb::Reply& reply) {
+  constexpr uint64_t kBlock = 512;
+  const pb::Usage& usage = reply.usage();
+  struct statvfs space {};
+  space.f_bsize = space.f_frsize = kBlock;
+  space.f_blocks = usage.quota() / kBlock;
+  space.f_bfree = space.f_bavail = (usage.quota() - std::min(usage.quota(), usage.used())) / kBlock;
+  space.f_namemax = NAME_MAX;
+  fuse_reply_statfs(request, &space);
+}
+
+// Global is where the data has to fit, unless there is a quota.
 void on_statfs(fuse_req_t request, fuse_ino_t /*file*/) {
   FuseServer& server = FuseServer::of(request);
+  if (server.node.writer().allowance().is_enforced()) {
+    pb::Request question;
+    question.mutable_usage();
+    return void(server.node.ask(std::move(question), server.call(request)->answer(reply_quota)));
+  }
   const auto ask_global = [&server] {
     struct statvfs usage {};
     check(::fstatvfs(server.global.fd().get(), &usage), "statfs");

@@ -83,7 +83,7 @@ void on_readlink(fuse_req_t request, fuse_ino_t file) {
 
 void on_opendir(fuse_req_t request, fuse_ino_t dir, fuse_file_info* info) {
   FuseServer& server = FuseServer::of(request);
-  pb::Request question;
+  pb::Request question = server.request_for(request);
   question.mutable_access()->set_file(dir);
   question.mutable_access()->set_mask(R_OK);
   info->fh = ++server.last_listing;
@@ -120,7 +120,7 @@ void on_readdir(fuse_req_t request, fuse_ino_t dir, size_t size, off_t offset,
       known != server.listings.end() && offset > 0) {
     return reply_entries(request, *known->second, size, offset);
   }
-  pb::Request question;
+  pb::Request question = server.request_for(request);
   question.set_list(dir);
   const auto reply = [&server, size, offset, handle = info->fh](fuse_req_t live,
                                                                 pb::Reply& answer) {

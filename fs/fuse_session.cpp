@@ -42,9 +42,10 @@ Record load(const std::vector<char>& request, size_t position) {
   return record;
 }
 
-void strip_generation(std::vector<char>& request, size_t position) {
-  const uint64_t file =
+void to_file_id(std::vector<char>& request, size_t position, FileId root) {
+  uint64_t file =
       load<uint64_t>(request, position) % (uint64_t{1} << FuseSession::kGenerationShift);
+  if (file == FUSE_ROOT_ID) file = raw(root);
   std::memcpy(&request[position], &file, sizeof file);
 }
 
@@ -74,6 +75,7 @@ void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Opt
   fuse_opt_add_opt(&mount_options, "subtype=warren");
   fuse_opt_add_opt_escaped(&mount_options, ("fsname=" + options_.source).c_str());
   if (options_.allow_other) fuse_opt_add_opt(&mount_options, "allow_other,default_permissions");
+  if (options_.read_only) fuse_opt_add_opt(&mount_options, "ro");
   fuse_args arguments{};
   for (const char* argument : {"warren", "-o", static_cast<const char*>(mount_options)}) {
     fuse_opt_add_arg(&arguments, argument);
@@ -141,8 +143,8 @@ void FuseSession::receive() {
 void FuseSession::inspect(size_t length, Bytes landed) {
   constexpr size_t kBody = sizeof(fuse_in_header);
   const uint32_t opcode = load<fuse_in_header>(request_, 0).opcode;
-  strip_generation(request_, offsetof(fuse_in_header, nodeid));
-  if (opcode == FUSE_RENAME || opcode == FUSE_RENAME2) strip_generation(request_, kBody);
+  to_file_id(request_, offsetof(fuse_in_header, nodeid), options_.root);
+  if (opcode == FUSE_RENAME || opcode == FUSE_RENAME2) to_file_id(request_, kBody, options_.root);
   if (opcode == FUSE_WRITE) {
     write_data_ = landed;
     drops_privileges_ =
@@ -206,12 +208,12 @@ void FuseSession::remove_backing(int32_t id) const {
 
 // With a negative offset the kernel takes no lock that a request could hold.
 void FuseSession::forget_attrs(FileId file) {
-  if (mounted_) fuse_lowlevel_notify_inval_inode(session_, raw(file), -1, 0);
+  if (mounted_) fuse_lowlevel_notify_inval_inode(session_, node_id(file), -1, 0);
 }
 
 void FuseSession::forget_pages(FileId file, Task done) {
   if (!mounted_) return done();
-  loop_.offload([this, file] { fuse_lowlevel_notify_inval_inode(session_, raw(file), 0, 0); },
+  loop_.offload([this, file] { fuse_lowlevel_notify_inval_inode(session_, node_id(file), 0, 0); },
                 std::move(done));
 }
 

@@ -20,6 +20,8 @@ class FuseSession final : public KernelCaches {
     std::function<MutableBytes()> landing_zone;
     Task on_serving;
     Task on_unmounted;
+    FileId root = FileId::root;  // The directory that the kernel knows as its root.
+    bool read_only = false;
   };
 
   // A node id is a file id, with a generation in these bits that requests arrive without.
@@ -55,6 +57,8 @@ class FuseSession final : public KernelCaches {
   void forget_pages(FileId file, Task done) override;
 
  private:
+  // For notifications.
+  fuse_ino_t node_id(FileId file) const { return raw(file == options_.root ? FileId::root : file); }
   static ssize_t write_reply(int fd, iovec* parts, int count, void* userdata);
   void receive();
   void inspect(size_t length, Bytes landed);

@@ -129,6 +129,7 @@ void Node::on_orders(const pb::Orders& orders) {
   }
   if (orders.has_partner()) copier_.set_partner(orders.partner());
   if (orders.has_write_until()) writer_.set_limit(Size{orders.write_until()});
+  if (orders.return_allowance()) writer_.allowance().give_back();
   if (orders.has_drain_error()) writer_.on_drain_error(decode(orders.drain_error()));
 }
 

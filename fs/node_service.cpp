@@ -80,6 +80,7 @@ class Service final : public NodeService {
     profile.set_wants_partner(options_.wants_partner);
     profile.set_failure_group(options_.failure_group);
     if (options_.deadline) profile.set_deadline(raw(*options_.deadline));
+    if (!options_.mountpoint.empty()) *profile.mutable_view() = options_.view;
     profile.set_page_size(page_size().bytes);
     profile.set_drain_rate(options_.drain_rate.bytes);
     profile.set_stage_path(directory_.path());
@@ -91,7 +92,7 @@ class Service final : public NodeService {
             .clock_domain = clock_domain(),
             .sync_to_stage = options_.sync_to_stage,
             .check_global = [this](uint64_t nonce) { check_global(nonce); },
-            .on_ready = [this] { loop_.soon([this] { mount(); }); },
+            .on_ready = [this] { loop_.soon([this] { attach(); }); },
             .on_fatal = [this](const Error& error) { end(error); }};
   }
 
@@ -138,14 +139,28 @@ class Service final : public NodeService {
               fmt::format("the coordinator at {} does not answer", options_.coordinator)});
   }
 
-  void mount() {
+  // Finds out what the mount is to show.
+  void attach() {
     if (ended_ || terminating_) return;
     if (options_.mountpoint.empty()) return on_ready_();
+    pb::Request request;
+    request.mutable_attach();
+    request.mutable_caller()->set_uid(::geteuid());
+    request.mutable_caller()->set_gid(::getegid());
+    node_->ask(std::move(request), [this](const Result<pb::Reply>& reply) { mount(reply); });
+  }
+
+  void mount(const Result<pb::Reply>& attached) {
+    if (ended_ || terminating_) return;
     server_.emplace(FuseServer{loop_, session_, *node_, parts_.global});
-    const auto mounted = attempt([this] {
+    const auto mounted = attempt([&] {
+      if (!attached) throw Failure(attached.error());
+      const pb::Limits& limits = attached->limits();
+      if (limits.view().quota() != 0) node_->writer().allowance().enforce();
       session_.mount(fuse_operations(), &*server_,
                      {options_.mountpoint, control_path(), options_.allow_other,
-                      [this] { return stage_->landing_zone(); }, on_ready_, [this] { finish(); }});
+                      [this] { return stage_->landing_zone(); }, on_ready_, [this] { finish(); },
+                      std::max(FileId{limits.root()}, FileId::root), limits.rules().read_only()});
     });
     if (mounted) return;
     if (!stage_->is_empty()) return end(mounted);

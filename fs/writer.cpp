@@ -43,7 +43,18 @@ bool Writer::has_room(Bytes data) {
     reporter_.send_soon();  // Its answer brings a new limit.
     limit_alarm_.ring_within(20ms);
   }
-  return room;
+  return room && allowance_.covers(size_of(data));
+}
+
+void Writer::ask_for_allowance(const WaitingPtr& waiting) {
+  const Write& write = waiting->write;
+  const Handle* handle = files_.find(write.handle);
+  const FileId file = handle != nullptr && !write.append ? handle->file->id : FileId{};
+  allowance_.ask(file, {write.offset, write.offset + size_of(write.data)},
+                 [this, waiting](const Result<void>& granted) {
+                   if (!granted && std::erase(throttled_, waiting) > 0) waiting->done(granted);
+                   on_room();
+                 });
 }
 
 void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write) {
@@ -59,6 +70,7 @@ void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write
         if (file.view) file.view->extents.insert(extent, [](const Extent&) {});
       });
   written_ += size_of(data);
+  allowance_.spend(size_of(data));
   copier_.on_write();
   files_.note_change(file);
   file.size = std::max(file.size, offset + size_of(data));
@@ -121,6 +133,8 @@ void Writer::on_room() {
   has_room({});
   while (!throttled_.empty()) {
     const WaitingPtr waiting = throttled_.front();
+    if (!*waiting->abandoned && !allowance_.covers(size_of(waiting->write.data)))
+      return ask_for_allowance(waiting);
     if (!*waiting->abandoned && !has_room(waiting->write.data)) return;
     throttled_.pop_front();
     submit(waiting);

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "allowance.h"
 #include "open_files.h"
 #include "partner_copier.h"
 #include "reporter.h"
@@ -40,6 +41,7 @@ class Writer {
   }
   Size written() const { return written_; }
   void set_limit(Size limit);
+  Allowance& allowance() { return allowance_; }
   void on_room();
   void on_drain_error(const Error& error);
 
@@ -55,6 +57,7 @@ class Writer {
   void stage(Handle& handle, Offset offset, Bytes data, const Write& write);
   bool fits(Offset offset, Bytes data) const;
   bool has_room(Bytes data);
+  void ask_for_allowance(const WaitingPtr& waiting);
   void submit(const WaitingPtr& waiting);
   void append_in_turn(const WaitingPtr& waiting, FileId file);
   void finish(const Handle& handle, const WaitingPtr& waiting);
@@ -73,6 +76,7 @@ class Writer {
   Size written_;
   Size limit_{UINT64_MAX};
   Alarm limit_alarm_;
+  Allowance allowance_{link_};
 };
 
 }  // namespace warren

@@ -6,6 +6,7 @@
 #include "warren/event_loop.h"
 #include "warren/global.h"
 #include "warren/network.h"
+#include "warren/nodemaps.h"
 #include "warren/recovery.h"
 
 namespace warren {
@@ -15,7 +16,13 @@ struct CoordinatorOptions {
   std::string listen;
   Path state;                  // The journal's local copy goes in STATE/USER/JOB/.coordinator.
   bool accept_damage = false;  // Go on from the good part of a damaged journal.
+  Nodemaps nodemaps;
+  // Who may change nodemaps, besides root. With nobody named, it is this process's user.
+  std::optional<uid_t> nodemap_owner;
 };
+
+// The socket on which a coordinator takes `pb::NodemapCommand`s.
+Path nodemap_socket(const Path& state, const std::string& user, const std::string& job);
 
 // A running coordinator: its logic, its socket and its journal.
 class CoordinatorService {

@@ -68,6 +68,9 @@ class GlobalDir {
   bool is_nfs_ = false;
 };
 
+// Creates `kWarrenDir` if it is missing.
+void make_warren_directory(const GlobalDir& global);
+
 std::string join_path(std::string_view dir, std::string_view name);
 std::string parent_path(std::string_view path);
 

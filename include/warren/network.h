@@ -19,6 +19,8 @@ class Listener {
   virtual void send(const std::string& route, std::string message) = 0;
   // With the real port, if any free one was asked for.
   virtual std::string endpoint() const = 0;
+  // For the handler: the IP address that its message came from. Empty if it is not known.
+  virtual std::string sender() const { return {}; }
 };
 
 class Connection {

@@ -25,6 +25,7 @@ struct NodeOptions {
   std::optional<bool> stage_is_shared;  // Otherwise it is found out.
   std::optional<Stamp> deadline;
   bool allow_other = false;
+  pb::View view;
   Duration connect_timeout = 30s;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,9 @@ std::string shell_word(std::string_view text);
 
 // "1.5 GiB".
 std::string format_size(Size size);
+
+// Decimal digits and nothing else.
+std::optional<uint32_t> parse_number(std::string_view text);
 
 // Reads "512M", "10GiB" or "1.5TB" in either case. M and MiB are binary, MB is decimal.
 Size parse_size(std::string_view text);

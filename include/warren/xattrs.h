@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <sys/types.h>
 
 #include <string>
@@ -25,5 +26,14 @@ void fit_acl_to_mode(pb::Xattrs& xattrs, mode_t mode);
 
 // Gives a new file the ACLs it inherits from its directory, and returns its mode.
 mode_t inherit_acls(const pb::Xattrs& parent, mode_t mode, mode_t umask, pb::Xattrs& child);
+
+// Whether the file's mode and ACL give a user who is not root all of `mask`, of R_OK, W_OK and
+// X_OK.
+bool acl_allows(const pb::Attr& attr, const pb::Xattrs& xattrs, uid_t uid,
+                absl::FunctionRef<bool(gid_t)> is_member, unsigned mask);
+
+// The ACL with other ids for its named users and groups.
+std::string translate_acl(std::string_view value,
+                          absl::FunctionRef<uint32_t(uint32_t id, bool is_group)> translate);
 
 }  // namespace warren

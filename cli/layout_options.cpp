@@ -1,0 +1,132 @@
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+
+#include "layout_commands.h"
+
+namespace warren {
+namespace {
+
+using Command = std::function<int()>;
+using Verb = pb::NodemapCommand;
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type,
+                      const std::function<void(const std::string&)>& set, const std::string& help) {
+  return app.add_option_function<std::string>(name, set, help)->type_name(type);
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type, Path& path,
+                      const std::string& help) {
+  return add_text(
+      app, name, type, [&path](const std::string& text) { path = text; }, help);
+}
+
+// Each argument may be given by its position, or by the option that lctl has for it.
+class NodemapOptions {
+ public:
+  using Output = NodemapArguments::Output;
+
+  NodemapOptions(CLI::App& parent, Command& chosen)
+      : family_(*parent.add_subcommand("nodemap", "Show or change what a job's nodes may do")),
+        chosen_(chosen) {
+    family_.require_subcommand(1);
+    family_.add_option("--job", given_->job, "The job, whose coordinator is on this host")
+        ->type_name("ID");
+    add_text(family_, "--state", "DIR", given_->state, "As the coordinator was given it");
+    family_.add_option("--user", given_->user, "The job's user, for root")->type_name("NAME|UID");
+    add_text(family_, "--nodemaps", "FILE", given_->file, "Look at this file instead of a job")
+        ->excludes("--job");
+    add_changes();
+    add_queries();
+  }
+
+ private:
+  CLI::App& add(const std::string& name, Verb::Verb verb, Output output, const std::string& help) {
+    CLI::App& app = *family_.add_subcommand(name, help)->fallthrough();
+    if (std::string lustre = name; name.find('-') != std::string::npos) {
+      std::replace(lustre.begin(), lustre.end(), '-', '_');
+      app.alias(lustre);
+    }
+    return *app.callback([&chosen = chosen_, given = given_, verb, output] {
+      given->command.set_verb(verb);
+      given->output = output;
+      chosen = [given] { return nodemap_command(*given); };
+    });
+  }
+
+  CLI::App& add_change(const std::string& name, Verb::Verb verb, const std::string& help) {
+    CLI::App& app = add(name, verb, Output::nothing, help);
+    add_name(app)->required();
+    return app;
+  }
+
+  CLI::Option* add_name(CLI::App& app) {
+    return app.add_option("NAME,--name", *given_->command.mutable_name(), "The nodemap");
+  }
+
+  void add_value(CLI::App& app, const std::string& name, const std::string& help) {
+    app.add_option(name, *given_->command.mutable_value(), help)->required();
+  }
+
+  void add_changes() {
+    CLI::App& create = add_change("add", Verb::ADD, "Make a dynamic nodemap");
+    create.alias("new")->add_flag("-d,--dynamic")->group("");
+    add_value(create, "-p,--parent", "The nodemap that it inherits from, which may be default");
+    add_change("del", Verb::REMOVE, "Delete a dynamic nodemap and its descendants");
+    const std::string range = "Such as 10.0.2.0/23 or 10.0.[2-3].[0-255]@tcp";
+    add_value(add_change("add-range", Verb::ADD_RANGE, "Give it addresses"), "RANGE,--range",
+              range);
+    add_value(add_change("del-range", Verb::REMOVE_RANGE, "Take addresses from it"),
+              "RANGE,--range", range);
+    CLI::App& modify = add_change("modify", Verb::MODIFY, "Set one of its properties");
+    modify.add_option("PROPERTY,--property", *given_->command.mutable_key(), "Or PROPERTY=VALUE")
+        ->required();
+    modify.add_option("VALUE,--value", *given_->command.mutable_value());
+    for (CLI::App* app :
+         {&add_change("add-idmap", Verb::ADD_IDMAP, "Restore an inherited mapping"),
+          &add_change("del-idmap", Verb::REMOVE_IDMAP, "Remove a mapping of ids")}) {
+      app->add_option("TYPE,--idtype", *given_->command.mutable_key(), "uid or gid")->required();
+      add_value(*app, "MAPPING,--idmap", "CLIENT[-LAST]:GLOBAL[-LAST]");
+    }
+  }
+
+  void add_queries() {
+    const std::string address = "A node's IP address";
+    add("tree", Verb::LIST, Output::tree, "Show all nodemaps, and what each changes");
+    add_name(add("info", Verb::LIST, Output::properties, "Show all properties of a nodemap"));
+    add_value(add("test-nid", Verb::CLASSIFY, Output::name, "Name the nodemap of an address"),
+              "ADDRESS,--nid", address);
+    CLI::App& id = add("test-id", Verb::CLASSIFY, Output::id, "Say what a node's id is on global");
+    add_value(id, "ADDRESS,--nid", address);
+    id.add_option("TYPE,--idtype", given_->id_type, "uid or gid")->required();
+    id.add_option("ID,--id", given_->id, "On the node")->required();
+  }
+
+  CLI::App& family_;
+  Command& chosen_;
+  std::shared_ptr<NodemapArguments> given_ = std::make_shared<NodemapArguments>();
+};
+
+}  // namespace
+
+void add_layout_options(CLI::App& run_or_mount, pb::View& view) {
+  // Read here, because a node clears its own.
+  view.set_umask(::umask(0));
+  ::umask(view.umask());
+  add_text(
+      run_or_mount, "--layout", "",
+      [&view](const std::string& word) { view.set_per_node(word == "per-node"); },
+      "Whether each node has a directory of global to itself [shared]")
+      ->transform(CLI::IsMember({"shared", "per-node"}, CLI::ignore_case));
+  if (run_or_mount.get_name() != "mount") return;
+  // For a scratch.
+  run_or_mount
+      .add_option_function<uint64_t>("--quota", [&view](uint64_t bytes) { view.set_quota(bytes); })
+      ->group("");
+}
+
+void add_layout_commands(CLI::App& app, Command& chosen) {
+  const NodemapOptions nodemap(app, chosen);
+}
+
+}  // namespace warren

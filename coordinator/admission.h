@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "state.h"
+#include "warren/nodemaps.h"
+
+namespace warren {
+
+// Decides whether a node may join, and what it is then held to.
+struct Admission {
+  const Nodemaps* nodemaps = nullptr;  // Without them, a node has only the limits that it asks for.
+  // The address of the greeting that is being handled.
+  std::function<std::string()> sender;
+
+  // The node's profile, with its origin and limits. Throws to refuse it.
+  pb::Profile vet(const State& state, const pb::Profile& claimed) const;
+};
+
+}  // namespace warren
