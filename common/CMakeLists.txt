@@ -7,7 +7,7 @@ target_link_libraries(warren_messages PUBLIC protobuf::libprotobuf-lite)
 
 add_library(warren_common STATIC
   channel.cpp control.cpp mounts.cpp curve_network.cpp event_loop.cpp extent_map.cpp global_dir.cpp job_key.cpp posix.cpp
-  private_directory.cpp protocol.cpp result.cpp text.cpp worker_pool.cpp xattrs.cpp)
+  nfs_generation.cpp private_directory.cpp protocol.cpp result.cpp text.cpp worker_pool.cpp xattrs.cpp)
 target_include_directories(warren_common PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(warren_common
   PUBLIC warren_messages absl::btree absl::flat_hash_map absl::flat_hash_set absl::strings

@@ -11,6 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "nfs_generation.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -21,7 +22,8 @@ constexpr unsigned kStatusMask = STATX_BASIC_STATS | STATX_BTIME;
 
 int64_t nanoseconds_of(statx_timestamp time) { return to_nanoseconds({time.tv_sec, time.tv_nsec}); }
 
-FileStatus convert(const struct statx& found) {
+// `found` is the status of `path` in `dir`.
+FileStatus convert(const struct statx& found, int dir, const char* path) {
   FileStatus status;
   status.attr.set_mode(found.stx_mode);
   status.attr.set_uid(found.stx_uid);
@@ -36,8 +38,11 @@ FileStatus convert(const struct statx& found) {
   status.attr.set_ctime(nanoseconds_of(found.stx_ctime));
   status.device = makedev(found.stx_dev_major, found.stx_dev_minor);
   status.identity.set_inode(found.stx_ino);
-  if ((found.stx_mask & STATX_BTIME) != 0)
+  if ((found.stx_mask & STATX_BTIME) != 0) {
     status.identity.set_birth(nanoseconds_of(found.stx_btime));
+  } else {
+    status.identity.set_generation(nfs_generation(dir, path, found.stx_ino));
+  }
   return status;
 }
 
@@ -63,7 +68,7 @@ void check_label(std::string_view what, std::string_view name) {
 FileStatus status_of(const Fd& file) {
   struct statx found {};
   check(::statx(file.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, kStatusMask, &found), "statx");
-  return convert(found);
+  return convert(found, file.get(), "");
 }
 
 GlobalDir::GlobalDir(const Path& path) {
@@ -100,10 +105,11 @@ Fd GlobalDir::open(std::string_view path, int flags, mode_t mode) const {
 std::optional<FileStatus> GlobalDir::status(std::string_view path, bool ask_server) const {
   const int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | (ask_server ? AT_STATX_FORCE_SYNC : 0);
   struct statx found {};
-  const int result = path.size() < PATH_MAX
-                         ? ::statx(fd_.get(), std::string(path).c_str(), flags, kStatusMask, &found)
-                         : ::statx(AT_FDCWD, locate(path).c_str(), flags, kStatusMask, &found);
-  if (result == 0) return convert(found);
+  // Relative to global, or else absolute.
+  const Location location = path.size() < PATH_MAX ? Location{{}, path} : locate(path);
+  if (::statx(fd_.get(), location.c_str(), flags, kStatusMask, &found) == 0) {
+    return convert(found, fd_.get(), location.c_str());
+  }
   if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return std::nullopt;
   fail_on("examine", path);
 }

@@ -67,7 +67,9 @@ pb::Name name_in(FileId dir, std::string_view name) {
 }
 
 bool same_file(const pb::Identity& a, const pb::Identity& b) {
-  return a.inode() == b.inode() && (a.birth() == 0 || b.birth() == 0 || a.birth() == b.birth());
+  const auto agree = [](auto one, auto other) { return one == 0 || other == 0 || one == other; };
+  return a.inode() == b.inode() && agree(a.birth(), b.birth()) &&
+         agree(a.generation(), b.generation());
 }
 
 }  // namespace warren

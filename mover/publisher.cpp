@@ -256,6 +256,7 @@ bool Publisher::park(const Target& file, const std::string& park_at) const {
 }
 
 void Publisher::remove(const Action& action, pb::Published& result) {
+  if (dir_.is_nfs()) dir_.status(action.file.path, true);  // Another client may have replaced it.
   result.set_parked(park(action.file, action.park_at));
   const auto file = dir_.locate(action.file.path);
   if (!find(action.file)) {
