@@ -5,10 +5,35 @@
 
 #include <thread>
 
+#include "warren/event_loop.h"
+#include "warren/network.h"
+#include "warren/protocol.h"
+#include "warren/text.h"
+
 namespace warren {
 namespace {
+
 constexpr Duration kPatience = 120s;
+
+// Each launch has a key of its own, so only its coordinator can answer. That one answers any
+// packet, if only with a refusal.
+bool answers(const Rendezvous::Contact& contact, Duration limit) {
+  EventLoop loop;
+  const auto network = make_curve_network(loop, contact.key);
+  bool answered = false;
+  const auto connection = network->connect(contact.endpoint, [&](Bytes) {
+    answered = true;
+    loop.stop();
+  });
+  pb::Packet probe;
+  probe.set_version(kWireVersion);
+  connection->send(probe.SerializeAsString());
+  loop.after(limit, [&] { loop.stop(); });
+  loop.run();
+  return answered;
 }
+
+}  // namespace
 
 Rendezvous::Rendezvous(const GlobalDir& global, const std::string& job, LaunchedTask task,
                        Task keep_waiting)
@@ -42,11 +67,27 @@ void Rendezvous::announce(const std::string& endpoint, const JobKey& key) const 
 }
 
 Rendezvous::Contact Rendezvous::find_coordinator() const {
-  poll("the first task", [this] { return global_.status(dir_ + "/endpoint").has_value(); });
   const Path dir = global_.locate(dir_).path;
-  // Someone else's directory could send this node to someone else's coordinator.
-  make_private_directory(dir.parent_path());
-  return {read_file(dir / "endpoint"), JobKey::load(dir / "key")};
+  std::string awaited = "the first task";
+  Duration limit = 250ms;
+  std::optional<Contact> contact;
+  poll(awaited, [&] {
+    if (!global_.status(dir_ + "/endpoint")) return false;
+    // Someone else's directory could send this node to someone else's coordinator.
+    make_private_directory(dir.parent_path());
+    auto found = attempt([&] {
+      return Contact{read_file(dir / "endpoint"), JobKey::load(dir / "key")};
+    });
+    // The first task may be replacing them just now.
+    if (!found) {
+      awaited = fmt::format("the first task ({})", found.error().message);
+      return false;
+    }
+    contact = std::move(*found);
+    awaited = "the first task's coordinator to answer at " + quote(contact->endpoint);
+    return answers(*contact, std::exchange(limit, std::min<Duration>(limit * 2, 8s)));
+  });
+  return std::move(*contact);
 }
 
 void Rendezvous::check_in() const {

@@ -21,6 +21,7 @@ class Rendezvous {
     std::string endpoint;
     JobKey key;
   };
+  // Passes over what an earlier launch of the job has left.
   Contact find_coordinator() const;
 
   // This task has its mount, so the coordinator will wait for that mount's node.
@@ -28,6 +29,7 @@ class Rendezvous {
   void await_all_tasks() const;
 
  private:
+  // `condition` may change `what`, which is only used to give up.
   void poll(const std::string& what, const std::function<bool()>& condition) const;
 
   const GlobalDir& global_;

@@ -37,10 +37,9 @@ class Run {
         global_path_(resolve_mountpoint(arguments.global)),
         global_(task.tasks > 1 ? uncovered(arguments.global) : arguments.global),
         job_(arguments, global_) {
-    sigemptyset(&signals_);
-    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2})
-      sigaddset(&signals_, signal);
-    ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    std::ignore =
+        std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, children cannot be waited for.
+    signals_ = block_signals({SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2});
     if (task.tasks > 1)
       rendezvous_.emplace(global_, arguments.node.job, task, [this] { give_up_if_signalled(); });
   }

@@ -63,15 +63,7 @@ void EventLoop::unwatch(int fd) {
 }
 
 void EventLoop::on_signals(std::initializer_list<int> signals, std::function<void(int)> handler) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) {
-    // A blocked signal is delivered even if it is ignored, as under nohup.
-    struct sigaction action {};
-    ::sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&set, signal);
-  }
-  ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  const sigset_t set = block_signals(signals);
   signals_ = Fd(check(::signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd"));
   watch(signals_.get(), [this, handler = std::move(handler)] {
     signalfd_siginfo info{};

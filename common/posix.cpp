@@ -106,6 +106,18 @@ Fd try_lock(const Path& path) {
   return {};
 }
 
+sigset_t block_signals(std::initializer_list<int> signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) {
+    struct sigaction action {};
+    ::sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&set, signal);
+  }
+  ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return set;
+}
+
 Size page_size() {
   static const Size size{static_cast<uint64_t>(::sysconf(_SC_PAGESIZE))};
   return size;

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <csignal>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -48,6 +49,10 @@ void make_private_directory(const Path& path);
 void remove_empty_directories(Path path, const Path& last);
 // Takes the lock that says "in use", or returns nothing if another process holds it.
 Fd try_lock(const Path& path);
+
+// Blocks the signals, so that they can be waited for, and returns them. It leaves out those that
+// are ignored, as under nohup: once blocked, they would be delivered all the same.
+sigset_t block_signals(std::initializer_list<int> signals);
 
 Size page_size();
 std::string host_name();

@@ -1,6 +1,7 @@
 #include "support/loopback.h"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -35,6 +36,11 @@ uint16_t LoopbackSocket::reserve_port() const {
 }
 
 void LoopbackSocket::listen() const { checked(::listen(fd_, 1), "listen"); }
+
+bool LoopbackSocket::has_caller() const {
+  pollfd waiting = {.fd = fd_, .events = POLLIN};
+  return checked(poll(&waiting, 1, 0), "poll") > 0;
+}
 
 bool LoopbackSocket::connect(uint16_t port) const {
   const sockaddr_in address = loopback_address(port);

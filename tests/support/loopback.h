@@ -18,6 +18,8 @@ class LoopbackSocket {
   // gives it to nobody else, even while that server restarts.
   [[nodiscard]] uint16_t reserve_port() const;
   void listen() const;
+  // A connection waits to be accepted.
+  [[nodiscard]] bool has_caller() const;
 
   [[nodiscard]] bool connect(uint16_t port) const;
   void send(std::string_view bytes) const;
