@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(sanitizers)
 add_subdirectory(tools)
 add_subdirectory(support)
 add_subdirectory(unit)

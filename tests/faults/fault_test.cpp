@@ -13,9 +13,6 @@ namespace {
 // STAGE/USER/JOB, and likewise in the state directory.
 Path job_files(const Path& base, const std::string& job) { return base / list(base).at(0) / job; }
 
-// The default place for the state would be common to all tests that run at once.
-void use_private_tmpdir() { setenv("TMPDIR", scratch_root().c_str(), 1); }
-
 }  // namespace
 
 Verdict failed_naming(const Outcome& outcome, const Names& parts) {
@@ -48,16 +45,14 @@ Command recover_command(const Job& job, const std::vector<int>& nodes, const Arg
   const Path global = job.directory_on_global().parent_path().parent_path();
   Arguments arguments = {"recover", "--global", global, "--job", job.id()};
   for (const int node : nodes) arguments = arguments + Arguments{"--stage", job.stage(node)};
-  return {.arguments = warren_command(arguments + options).arguments,
-          .prepare = use_private_tmpdir};
+  return warren_command(arguments + options);
 }
 
 Outcome follow_advice(const std::string& text) {
   const size_t begin = text.rfind("recover --global");
   if (begin == std::string::npos) throw std::runtime_error("no recover command in: " + text);
   const std::string words = text.substr(begin, text.find('\n', begin) - begin);
-  return run({.arguments = Arguments{"sh", "-c", "\"$0\" " + words} + warren_command({}).arguments,
-              .prepare = use_private_tmpdir});
+  return run({Arguments{"sh", "-c", "\"$0\" " + words} + warren_command({}).arguments});
 }
 
 void freeze(Process& process) {

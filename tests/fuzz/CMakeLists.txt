@@ -1,5 +1,3 @@
-option(WARREN_FUZZ "Build libFuzzer programs, and everything with sanitizers (needs clang)" OFF)
-
 add_library(warren_fuzz STATIC
   coordinator_target.cpp frames.cpp journal_target.cpp node_target.cpp stage_target.cpp)
 target_link_libraries(warren_fuzz PUBLIC warren_sim)
@@ -10,11 +8,6 @@ target_link_libraries(fuzz_tests PRIVATE warren_fuzz GTest::gtest_main)
 gtest_discover_tests(fuzz_tests PROPERTIES LABELS fuzz TIMEOUT 120)
 
 if(WARREN_FUZZ)
-  # Every other part of warren links to this one, and so inherits the flags.
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(warren_messages PUBLIC ${sanitizers} -fsanitize=fuzzer-no-link)
-  target_compile_definitions(warren_messages PUBLIC _GLIBCXX_ASSERTIONS)
-  target_link_options(warren_messages PUBLIC ${sanitizers})
   foreach(name coordinator journal node stage)
     add_executable(fuzz_${name} libfuzzer_main.cpp)
     target_compile_definitions(fuzz_${name} PRIVATE WARREN_FUZZ_TARGET=${name}_target)

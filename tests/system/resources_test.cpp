@@ -50,6 +50,7 @@ class CapacityTest : public JobTest {
   }
 };
 
+// Reported against rclone (6005).
 TEST_F(CapacityTest, AFileTenTimesTheCapacityIsWrittenWithinIt) {
   start_small({.nodes = 2});
   expect_within_capacity([&] {

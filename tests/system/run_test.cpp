@@ -21,7 +21,7 @@ class RunTest : public JobTest {
 
   void TearDown() override {
     EXPECT_EQ(descendants(), std::vector<pid_t>{});
-    EXPECT_EQ(mounts_under(sandbox().root()), std::vector<Path>{});
+    EXPECT_EQ(mounts_under(scratch_root()), std::vector<Path>{});
     EXPECT_EQ(list(stage_), Names{});
     EXPECT_FALSE(present(global() / kJobDirectory));
   }
@@ -63,6 +63,12 @@ TEST_F(RunTest, NamesACommandThatDoesNotExist) {
 TEST_F(RunTest, PassesArgumentsUntouched) {
   EXPECT_EQ(must_run(run_command({}, {"printf", "[%s]", "a b", "$HOME;*", "", "--global", "--"})),
             "[a b][$HOME;*][][--global][--]");
+}
+
+// Whatever a failing test leaves mounted there is removed with the rest.
+TEST_F(RunTest, MountsUnderTmpdirByDefault) {
+  const Outcome outcome = run_script({}, R"(printf %s "$WARREN_MOUNT")");
+  EXPECT_TRUE(outcome.out.starts_with((scratch_root() / "tmp/").string())) << outcome.out;
 }
 
 TEST_F(RunTest, StartsInsideTheMountWhenTheDirectoryLiesUnderGlobal) {
