@@ -7,6 +7,7 @@ target_sources(warren PRIVATE account.cpp layout_options.cpp nodemap.cpp nodemap
 
 target_link_libraries(warren PRIVATE
   warren_coordinator warren_fs warren_mover CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_include_directories(warren PRIVATE ${PROJECT_SOURCE_DIR})
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WARREN_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(warren REUSE_FROM warren_common)
 # Libraries that only their headers' users need would still be loaded at each start.

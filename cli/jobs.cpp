@@ -12,7 +12,6 @@ namespace warren {
 namespace {
 
 std::string describe(const GlobalDir& global, const Path& given, const std::string& job) {
-  if (JobRemains::is_running(global, job)) return "running\n";
   const auto remains = JobRemains::load(global, job, default_stage());
   if (!remains) return "has no journal, and so nothing to recover\n";
   std::set<std::string> hosts;
@@ -40,10 +39,11 @@ int jobs_command(const Path& global_path) {
   }
   if (jobs.empty())
     fmt::print("no job is running or undrained in {}\n", quote(global_path.native()));
+  RunningJobs running(global);
   for (const std::string& job : jobs) {
     const auto text = attempt([&] {
       check_label("job id", job);
-      return describe(global, global_path, job);
+      return running.contains(job) ? "running\n" : describe(global, global_path, job);
     });
     fmt::print("{}: {}", shell_word(job), text ? *text : text.error().message + "\n");
   }

@@ -53,12 +53,14 @@ void inspect(Remains& remains, const GlobalDir& global, const RecoverArguments& 
   Losses losses = remains.unreadable_records();
   append(losses, remains.add_unreported_writes());
   append(losses, remains.journal().losses(remains.missing_finder()));
-  const size_t files = remains.journal().unpublished_files().size();
+  const std::vector<JobRemains::File> unpublished = remains.journal().unpublished_files();
+  const auto files = std::count_if(unpublished.begin(), unpublished.end(),
+                                   [](const auto& file) { return !S_ISDIR(file.attr.mode()); });
   if (arguments.dry_run) {
     spdlog::info("would drain {} in {} files", format_size(remains.journal().backlog()), files);
   } else {
     std::filesystem::create_directories(arguments.to);
-    save_unpublished(remains, global, arguments.job, arguments.to);
+    save_unpublished(remains, unpublished, global, arguments.job, arguments.to);
     spdlog::info("saved {} files in {}", files, quote(arguments.to.native()));
   }
   conclude(remains, losses, arguments.skip_lost || !arguments.dry_run);
@@ -205,10 +207,13 @@ class Recovery {
   Losses unreadable_;
 };
 
-void refuse_if_running(const GlobalDir& global, const Remains& remains, const std::string& job) {
+void refuse_if_running(const GlobalDir& global, Remains& remains, const std::string& job) {
   const auto is_served = [](const FoundStage& stage) { return !try_lock(stage.dir / "lock"); };
-  if (JobRemains::is_running(global, job) ||
-      std::any_of(remains.stages().begin(), remains.stages().end(), is_served)) {
+  RunningJobs running(global);
+  // On its own host, no server can have forgotten the coordinator's lock.
+  const bool is_elsewhere = remains.has_journal() && !remains.journal().is_whole();
+  if (std::any_of(remains.stages().begin(), remains.stages().end(), is_served) ||
+      (is_elsewhere ? running.contains(job) : running.is_locked(job))) {
     fail(EBUSY,
          fmt::format(
              "job {} is still running; use `warren drain`, or stop its coordinator and nodes first",

@@ -45,9 +45,8 @@ class Remains {
 
 std::string describe_unreadable(size_t records, const std::string& node);
 
-// Writes each file that is not fully published below `to`, whole. One with bytes missing gets a
-// name that says so.
-void save_unpublished(Remains& remains, const GlobalDir& global, const std::string& job,
-                      const Path& to);
+// Writes each of the files below `to`, whole. One with bytes missing gets a name that says so.
+void save_unpublished(Remains& remains, std::span<const JobRemains::File> files,
+                      const GlobalDir& global, const std::string& job, const Path& to);
 
 }  // namespace warren

@@ -5,6 +5,7 @@ add_library(warren_coordinator STATIC
   lock_requests.cpp lock_table.cpp name_leases.cpp name_requests.cpp ownership.cpp permissions.cpp
   placement.cpp publishing.cpp recalls.cpp reclaimer.cpp sessions.cpp state.cpp state_data.cpp
   job_remains.cpp losses.cpp pacing.cpp partners.cpp salvage.cpp state_log.cpp state_names.cpp state_snapshot.cpp)
+target_sources(warren_coordinator PRIVATE job_lock.cpp stage_syncs.cpp unpublished.cpp)
 target_sources(warren_coordinator PRIVATE
   address_range.cpp admission.cpp fileset.cpp gate.cpp mapped_caller.cpp nodemap_desk.cpp
   nodemap_rules.cpp nodemaps.cpp quotas.cpp request_check.cpp)

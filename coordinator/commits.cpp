@@ -138,13 +138,24 @@ void Commits::absorb_neighbours(StepId id) {
     if (loose < id && loose > frozen_through_ && !is_tentative(log.at(loose))) retract(loose);
   }
   const auto step = log.find(id);
-  if (step != log.begin()) {
-    const auto& [before_id, before] = *std::prev(step);
-    if (before_id > frozen_through_ && is_firm_commit_of(before, file)) retract(before_id);
+  const StepId kept_through = std::max(frozen_through_, apart_through_);
+  absorb_previous(step, kept_through);
+  if (const auto after = std::next(step);
+      after != log.end() && is_firm_commit_of(after->second, file)) {
+    absorb_previous(after, kept_through);
   }
-  const auto after = std::next(step);
-  if (id > frozen_through_ && after != log.end() && is_firm_commit_of(after->second, file)) {
-    retract(id);
+}
+
+void Commits::absorb_previous(State::Log::const_iterator step, StepId kept_through) {
+  if (step == state_.log().begin()) return;
+  const auto& [id, before] = *std::prev(step);
+  if (id > kept_through && is_firm_commit_of(before, step->second.file())) retract(id);
+}
+
+void Commits::on_synced(StepId step) {
+  const auto found = state_.log().find(step);
+  if (found != state_.log().end() && is_firm_commit_of(found->second, found->second.file())) {
+    absorb_previous(found, frozen_through_);
   }
 }
 

@@ -31,6 +31,11 @@ class Commits {
   void log_directory_times();
   // Steps up to here are being waited for or worked on, and so stay as they are.
   void freeze_through(StepId step) { frozen_through_ = std::max(frozen_through_, step); }
+  // Steps up to here are being synced to the stages. Their commits must not merge with later ones,
+  // whose data a power cut could take.
+  void keep_apart_through(StepId step) { apart_through_ = step; }
+  // That sync has ended, so the step may absorb an earlier one.
+  void on_synced(StepId step);
 
   // Decides about tentative commits at the head of the log whose time is up.
   void settle_head();
@@ -43,6 +48,7 @@ class Commits {
   void firm(StepId id);
   void retract(StepId id);
   void absorb_neighbours(StepId id);
+  void absorb_previous(State::Log::const_iterator step, StepId kept_through);
   Duration time_left(const pb::Step& step) const;
   void commit_files_held_open();
 
@@ -51,6 +57,7 @@ class Commits {
   Recalls& recalls_;
   Demand& demand_;
   StepId frozen_through_;
+  StepId apart_through_{};
   absl::btree_set<FileId> retimed_;
   Alarm head_alarm_;
   Alarm held_open_alarm_;

@@ -96,6 +96,7 @@ void Coordinator::on_report(NodeId node, const pb::Request& request) {
   recalls_.on_watermark(node, stamp_from(request.watermark()));
   if (!job_requests_.is_leaving(node)) demand_.set_stage_full(node, request.stage_full());
   if (request.has_recovered() || request.progress().quiet()) on_membership_change();
+  if (request.copied_to() != 0) partners_.on_copied(node, NodeId{request.copied_to()});
   // A node that reaches its limit asks with a bare report.
   if (request.has_recovered() || request.operation_case() == pb::Request::OPERATION_NOT_SET) {
     pacing_.advise(node, Size{request.written()});
@@ -166,6 +167,7 @@ void Coordinator::on_job_call(const CallPtr& call) {
     case pb::Request::kProgress:
       if (request.progress().epoch() != state().epoch()) break;
       drainer_.on_progress(call->node, request.progress());
+      file_requests_.stage_syncs().on_progress(call->node, request.progress());
       for (const uint64_t file : request.progress().shared_files()) {
         recalls_.on_told(call->node, FileId{file});
       }

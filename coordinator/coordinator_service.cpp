@@ -77,7 +77,7 @@ class Service final : public CoordinatorService {
  private:
   void open_job(const GlobalDir& global, const OpenGlobal& open_global,
                 const CoordinatorOptions& given) {
-    job_directory_.emplace(global, paths_);
+    job_directory_.emplace(loop_, global, paths_);
     is_new_job_ = !std::filesystem::exists(job_directory_->journal());
     journal_.emplace(loop_, local_.path() / kJournalFile, job_directory_->journal());
     Replayed replayed = load_journal(local_.path() / kJournalFile, job_directory_->journal());
@@ -107,7 +107,7 @@ class Service final : public CoordinatorService {
   }
 
   void remove_job(const Callback<void>& done) {
-    if (coordinator_->is_publishing() || journal_->is_busy()) {
+    if (coordinator_->is_publishing() || journal_->is_busy() || job_directory_->is_busy()) {
       return loop_.after(1ms, [this, done] { remove_job(done); });
     }
     journal_->close();

@@ -45,6 +45,7 @@ class Drainer {
     Instant recall_at = Instant::max();
     Instant retry_at;
     int failures = 0;
+    int doubts = 0;  // Failures in a row that may pass.
     int misses = 0;
     std::optional<Error> loss;
   };

@@ -212,7 +212,7 @@ void Drainer::on_outcome(BodyId id, const Attempt& attempt, const Grants::Outcom
   if (outcome.error) {
     on_failure(id, attempt, *outcome.error);
   } else if (!outcome.interrupted) {
-    work.failures = work.misses = 0;
+    work.failures = work.doubts = work.misses = 0;
     ledger_.record_with([&](pb::Event& event) {
       *event.mutable_drained() = attempt.result;
       if (!body->identity && outcome.identity) {
@@ -243,7 +243,8 @@ void Drainer::on_failure(BodyId id, const Attempt& attempt, const Error& error) 
     work.misses = 0;
     ledger_.record_with([&](pb::Event& event) { event.set_displaced(raw(id)); });
   }
-  const bool lasting = !missed && (!may_pass(error.errnum) || work.failures >= kPatience);
+  if (first_of_round && !missed) work.doubts = may_pass(error.errnum) ? work.doubts + 1 : 0;
+  const bool lasting = !missed && (!may_pass(error.errnum) || work.doubts >= kPatience);
   if (first_of_round) {
     const Duration delay = lasting ? kSlowRetry : kQuickRetry;
     work.retry_at = scheduler_.now() + delay;

@@ -13,19 +13,25 @@ const Inode& FileRequests::regular_file(FileId file) const {
 }
 
 void FileRequests::report(NodeId node, const pb::Report& report) {
+  Stamp latest;
   for (const pb::Written& written : report.written()) {
     for (const Extent& extent : decode(written.extents())) {
       require(!extent.is_hole(), EBADMSG);
-      job_.ledger.observe(extent.stamp);
+      latest = std::max(latest, extent.stamp);
     }
   }
-  if (!report.written().empty()) {
-    pb::Event event;
-    event.mutable_reported()->set_node(raw(node));
-    *event.mutable_reported()->mutable_written() = report.written();
-    if (report.replayed()) salvage_.sort_out(node, *event.mutable_reported());
-    job_.ledger.record(std::move(event));
-  }
+  job_.ledger.observe(latest);
+  // A new coordinator hears unanswered requests again, and their news must not undo what followed.
+  if (latest > job_.state.member(node).reported_through) note_writes(node, report);
+  for (const uint64_t file : report.appended_files()) job_.recalls.on_appended(node, FileId{file});
+}
+
+void FileRequests::note_writes(NodeId node, const pb::Report& report) {
+  pb::Event event;
+  event.mutable_reported()->set_node(raw(node));
+  *event.mutable_reported()->mutable_written() = report.written();
+  if (report.replayed()) salvage_.sort_out(*event.mutable_reported());
+  job_.ledger.record(std::move(event));
   for (const uint64_t id : report.reopened_handles()) {
     const pb::Handle* handle = lookup(job_.state.member(node).handles, HandleId{id});
     if (handle != nullptr) job_.commits.on_reopened(*handle);
@@ -33,7 +39,6 @@ void FileRequests::report(NodeId node, const pb::Report& report) {
   for (const pb::Written& written : report.written()) {
     if (written.unprivileged()) drop_set_id(FileId{written.file()});
   }
-  for (const uint64_t file : report.appended_files()) job_.recalls.on_appended(node, FileId{file});
 }
 
 void FileRequests::drop_set_id(FileId file) {
@@ -155,7 +160,8 @@ void FileRequests::release(const pb::Handle& handle, bool dirty) {
 }
 
 void FileRequests::close_all(NodeId node) {
-  salvage_.finish();
+  salvage_.finish(node);
+  stage_syncs_.on_gone(node);
   const auto& handles = job_.state.member(node).handles;
   while (!handles.empty()) release(pb::Handle(handles.begin()->second), false);
 }
@@ -166,7 +172,23 @@ void FileRequests::sync(const CallPtr& call, const pb::Sync& request) {
   job_.commits.commit(file);
   // A directory's sync is for its entries, those of files that are still open included.
   if (job_.state.inode(file).is_directory()) job_.commits.commit_new_files_in(file);
-  if (request.stage_only()) return job_.ledger.sync_locally(job_.sessions.answerer(call));
+  request.stage_only() ? sync_to_stages(call) : sync_to_global(call);
+}
+
+// If a stage or a partner cannot help, global is the next safe place.
+void FileRequests::sync_to_stages(const CallPtr& call) {
+  const StepId last = job_.state.last_step();
+  job_.commits.keep_apart_through(last);
+  const Join synced([this, call, last](const Result<void>& result) {
+    if (!result) return sync_to_global(call);
+    job_.commits.on_synced(last);
+    job_.sessions.answer(call);
+  });
+  job_.ledger.sync_locally(synced.part());
+  stage_syncs_.sync(synced);
+}
+
+void FileRequests::sync_to_global(const CallPtr& call) {
   job_.commits.freeze_through(job_.state.last_step());
   // Renaming or removing a file that was never published is in no step, only in the journal.
   const Join synced(job_.sessions.answerer(call));

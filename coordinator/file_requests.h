@@ -2,6 +2,7 @@
 
 #include "lock_requests.h"
 #include "salvage.h"
+#include "stage_syncs.h"
 
 namespace warren {
 
@@ -9,7 +10,7 @@ namespace warren {
 class FileRequests {
  public:
   FileRequests(Context& context, LockRequests& locks)
-      : job_(context), locks_(locks), salvage_(context) {}
+      : job_(context), locks_(locks), salvage_(context), stage_syncs_(context) {}
 
   void report(NodeId node, const pb::Report& report);
   void open(const CallPtr& call, FileId file, const pb::Open& request);
@@ -25,17 +26,22 @@ class FileRequests {
   void resize(NodeId node, FileId file, Offset size);
   // Closes what a process that has ended had open.
   void close_all(NodeId node);
+  StageSyncs& stage_syncs() { return stage_syncs_; }
 
  private:
   const Inode& regular_file(FileId file) const;
   bool bypasses(NodeId node, FileId file, const pb::Open& request) const;
   bool can_rewrite(FileId file) const;
   void release(const pb::Handle& handle, bool dirty);
+  void note_writes(NodeId node, const pb::Report& report);
   void drop_set_id(FileId file);
+  void sync_to_stages(const CallPtr& call);
+  void sync_to_global(const CallPtr& call);
 
   Context& job_;
   LockRequests& locks_;
   Salvage salvage_;
+  StageSyncs stage_syncs_;
 };
 
 }  // namespace warren

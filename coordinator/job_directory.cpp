@@ -18,7 +18,7 @@ void JobDirectory::create() const {
   ::removexattr(files.c_str(), std::string(kDefaultAcl).c_str());
 }
 
-JobDirectory::JobDirectory(const GlobalDir& global, const JobPaths& paths)
+JobDirectory::JobDirectory(Scheduler& scheduler, const GlobalDir& global, const JobPaths& paths)
     : global_(global), paths_(paths) {
   // Another job that ends may remove `.warren` just after it was found.
   Result<void> created = attempt([this] { create(); });
@@ -30,14 +30,7 @@ JobDirectory::JobDirectory(const GlobalDir& global, const JobPaths& paths)
     fail(errnum, system_error(errnum, "cannot create " + quote(paths.dir) + " on global").message +
                      "; give --global a directory that you may write");
   }
-  // Lustre mounted without `flock` has no locks. The lock on the local state then has to do.
-  auto lock = attempt([&] { return try_lock(global.locate(paths.lock()).path); });
-  if (!lock && lock.error().errnum != ENOSYS && lock.error().errnum != ENOLCK) {
-    throw Failure(lock.error());
-  }
-  if (lock && !*lock)
-    fail(EBUSY, "this job already has a coordinator; stop it, or choose another --job");
-  if (lock) lock_ = std::move(*lock);
+  lock_.emplace(scheduler, global, paths);
 }
 
 void JobDirectory::place_marker(uint64_t job_nonce) const {
@@ -45,7 +38,7 @@ void JobDirectory::place_marker(uint64_t job_nonce) const {
 }
 
 void JobDirectory::remove() {
-  lock_ = {};
+  lock_->release();
   const Path dir = global_.locate(paths_.dir).path;
   std::error_code ignored;
   // The journal goes first: without it, what remains is no job.

@@ -1,16 +1,17 @@
 #pragma once
 
-#include "warren/global_dir.h"
+#include "job_lock.h"
 
 namespace warren {
 
 // The job's directory on global, `.warren/JOB`, locked by this coordinator.
 class JobDirectory {
  public:
-  JobDirectory(const GlobalDir& global, const JobPaths& paths);
+  JobDirectory(Scheduler& scheduler, const GlobalDir& global, const JobPaths& paths);
 
   Path journal() const { return global_.locate(paths_.journal()).path; }
   void place_marker(uint64_t job_nonce) const;
+  bool is_busy() const { return lock_->is_busy(); }
   void remove();
 
  private:
@@ -18,7 +19,7 @@ class JobDirectory {
 
   const GlobalDir& global_;
   const JobPaths& paths_;
-  Fd lock_;
+  std::optional<JobLock> lock_;
 };
 
 }  // namespace warren

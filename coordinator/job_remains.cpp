@@ -1,10 +1,9 @@
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "job_directory.h"
 #include "journal_files.h"
 #include "layout.h"
 #include "losses.h"
+#include "placement.h"
+#include "unpublished.h"
 #include "warren/private_directory.h"
 
 namespace warren {
@@ -29,7 +28,7 @@ class Remains final : public JobRemains {
                                        [](const auto& handle) { return handle.second.write(); });
       const bool unknown = !whole_ && member.presence != pb::DEAD;
       const bool left = member.presence == pb::LEFT;
-      nodes.push_back({id, member.profile, member.partner, left,
+      nodes.push_back({id, member.profile, copy_holder(member), left,
                        !left && (member.backlog > Size{} || writing || unknown)});
     }
     return nodes;
@@ -48,21 +47,20 @@ class Remains final : public JobRemains {
   size_t pending_steps() const override { return state_.log().size(); }
 
   Losses add_writes(NodeId node, const std::vector<StagedWrite>& writes) override {
-    std::map<FileId, std::vector<Extent>> placed;
-    std::map<FileId, std::vector<Extent>> unplaced;
+    std::map<FileId, std::vector<Extent>> unreported;
     for (StagedWrite write : writes) {
       if (write.extent.stamp <= state_.member(node).reported_through) continue;
       write.extent.node = node;
-      (unplaced.empty() && has_place(state_, node, write.file) ? placed : unplaced)[write.file]
-          .push_back(write.extent);
+      unreported[write.file].push_back(write.extent);
     }
     pb::Event event;
     event.mutable_reported()->set_node(raw(node));
-    for (const auto& [file, extents] : placed) {
+    for (const auto& [file, extents] : unreported) {
       pb::Written& written = *event.mutable_reported()->add_written();
       written.set_file(raw(file));
       encode(extents, *written.mutable_extents());
     }
+    const auto unplaced = ReplaySorter().take_unplaced(state_, *event.mutable_reported());
     state_.apply(event);
     Losses losses;
     for (const auto& [file, extents] : unplaced)
@@ -78,20 +76,10 @@ class Remains final : public JobRemains {
     return losses;
   }
 
-  std::vector<File> unpublished_files() const override {
-    absl::btree_set<FileId> ids;
-    for (const auto& [id, step] : state_.log()) ids.insert(FileId{step.file()});
-    for (const auto& [id, body] : state_.bodies()) {
-      if (body.layers.back().is_changed()) ids.insert(body.file);
-    }
-    std::vector<File> files;
-    for (const FileId id : ids) {
-      const Inode& inode = state_.inode(id);
-      if (inode.attr.nlink() > 0 && (inode.is_regular() || S_ISLNK(inode.attr.mode()))) {
-        files.push_back({id, state_.display_path(id), inode.attr, inode.target});
-      }
-    }
-    return files;
+  std::vector<File> unpublished_files() const override { return find_unpublished(state_); }
+
+  std::string path_on_global(FileId file) const override {
+    return Placement(state_, paths_).path(file).value_or("");
   }
 
   pb::Layout layout(FileId file, Offset from) const override {
@@ -99,6 +87,13 @@ class Remains final : public JobRemains {
   }
 
  private:
+  NodeId copy_holder(const Member& member) const {
+    const Member* former = lookup(state_.members(), member.former_partner);
+    const bool counts =
+        former != nullptr && former->presence != pb::DEAD && former->presence != pb::LEFT;
+    return counts ? member.former_partner : member.partner;
+  }
+
   State state_;
   bool whole_;
   bool damaged_;
@@ -110,11 +105,6 @@ class Remains final : public JobRemains {
 bool JobRemains::has_local_journal(const Path& state, const std::string& job) {
   std::error_code unreachable;
   return std::filesystem::exists(local_journal(state, job), unreachable);
-}
-
-bool JobRemains::is_running(const GlobalDir& global, const std::string& job) {
-  const Fd lock(::open(global.locate(JobPaths(job).lock()).c_str(), O_RDWR | O_CLOEXEC));
-  return lock && ::flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 std::unique_ptr<JobRemains> JobRemains::load(const GlobalDir& global, const std::string& job,

@@ -6,8 +6,28 @@
 
 namespace warren {
 
-bool has_place(const State& state, NodeId node, FileId file) {
-  return state.openers(file).writes(node);
+ReplaySorter::Unplaced ReplaySorter::take_unplaced(const State& state, pb::Reported& reported) {
+  const NodeId node{reported.node()};
+  const Stamp known = state.member(node).reported_through;
+  for (const pb::Written& written : reported.written()) {
+    if (state.openers(FileId{written.file()}).writes(node)) continue;
+    for (const Extent& extent : decode(written.extents())) {
+      if (extent.stamp > known) cut_ = std::min(cut_, extent.stamp);
+    }
+  }
+  Unplaced unplaced;
+  if (cut_ == Stamp::max()) return unplaced;
+  for (pb::Written& written : *reported.mutable_written()) {
+    std::vector<Extent> placed;
+    for (Extent extent : decode(written.extents())) {
+      extent.node = node;
+      const bool has_place = extent.stamp < cut_ || extent.stamp <= known;
+      (has_place ? placed : unplaced[FileId{written.file()}]).push_back(extent);
+    }
+    written.clear_extents();
+    encode(placed, *written.mutable_extents());
+  }
+  return unplaced;
 }
 
 std::string describe_file(const State& state, FileId file) {

@@ -16,9 +16,20 @@ LostData find_lost_data(const State& state, const FindMissing& find_missing);
 void describe_losses(const State& state, const std::string& file, std::span<const Extent> extents,
                      Losses& losses);
 
-// Writes have no place if the journal does not know that the node had their file open: it was
-// declared dead, or the journal's end was lost with the coordinator's host.
-bool has_place(const State& state, NodeId node, FileId file);
+// Sorts the writes that a node finds in its stage. They have no place if the journal does not know
+// that the node had their file open: it was declared dead, or the journal's end was lost with the
+// coordinator's host. Nor has anything stamped later, which would show out of order.
+class ReplaySorter {
+ public:
+  using Unplaced = std::map<FileId, std::vector<Extent>>;
+
+  // Removes what has no place from the node's next report, and returns it.
+  Unplaced take_unplaced(const State& state, pb::Reported& reported);
+
+ private:
+  Stamp cut_ = Stamp::max();
+};
+
 std::string describe_file(const State& state, FileId file);
 
 }  // namespace warren

@@ -25,6 +25,7 @@ NameLeases::NameLeases(Scheduler& scheduler, Ledger& ledger, Sessions& sessions)
         const Instant stale = scheduler_.now() - kOpenWindow;
         absl::erase_if(latest_, [&](const auto& entry) { return entry.second.at < stale; });
       }) {
+  if (ledger.state().epoch() > 0) inherited_until_ = scheduler.now() + kLease + kClockSlack;
   for (const FileId file : ledger.state().held_files()) end_hold_later(file);
 }
 
@@ -42,12 +43,14 @@ Duration NameLeases::on_lookup(const Call& call, FileId dir, FileId file) {
 }
 
 bool NameLeases::have_expired(const CallPtr& call, FileId dir) {
-  Latest* latest = lookup(latest_, dir);
-  if (latest == nullptr || !ledger_.state().inode(dir).is_directory()) return true;
-  const Instant now = scheduler_.now();
-  const Duration left = latest->besides(raw(call->node)) + kLease + kClockSlack - now;
+  if (!ledger_.state().inode(dir).is_directory()) return true;
+  Instant expiry = inherited_until_;
+  if (const Latest* latest = lookup(latest_, dir)) {
+    expiry = std::max(expiry, latest->besides(raw(call->node)) + kLease + kClockSlack);
+  }
+  const Duration left = expiry - scheduler_.now();
   if (left <= 0s) return true;
-  latest->barred_until = now + left + kLease;
+  latest_[dir].barred_until = expiry + kLease;
   scheduler_.after(left, [this, call] { sessions_.retry(call); });
   return false;
 }

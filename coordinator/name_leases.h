@@ -38,6 +38,7 @@ class NameLeases {
   Ledger& ledger_;
   Sessions& sessions_;
   absl::flat_hash_map<FileId, Latest> latest_;
+  Instant inherited_until_;  // An earlier coordinator's leases may last until then.
   Alarm sweep_;
 };
 

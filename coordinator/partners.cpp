@@ -59,18 +59,46 @@ void Partners::assign() {
     if (sessions_.silence(node) >= 2 * kHeartbeat || !sessions_.has_greeted(node)) continue;
     const NodeId partner = choose(node, wards);
     if (!told_.insert(node).second && partner == member.partner) continue;
-    if (partner != member.partner) {
-      if (partner == NodeId{} && member.backlog > Size{}) {
-        spdlog::warn("{} has no partner left to copy its data to", sessions_.name_of(node));
-      }
-      ledger_.record_with([&, id = node](pb::Event& event) {
-        event.mutable_partnered()->set_node(raw(id));
-        event.mutable_partnered()->set_partner(raw(partner));
-      });
-    }
+    if (partner != member.partner) replace(node, partner);
     pb::Source& source = *sessions_.orders(node).mutable_partner();
     source.set_node(raw(partner));
     if (partner != NodeId{}) source.set_endpoint(state_.member(partner).profile.endpoint());
+  }
+}
+
+void Partners::replace(NodeId node, NodeId partner) {
+  const Member& member = state_.member(node);
+  if (partner == NodeId{} && member.backlog > Size{}) {
+    spdlog::warn("{} has no partner left to copy its data to", sessions_.name_of(node));
+  }
+  const NodeId best =
+      state_.is_present(member.former_partner) ? member.former_partner : member.partner;
+  record(node, partner, best != partner && state_.is_present(best) ? best : NodeId{});
+}
+
+void Partners::on_copied(NodeId node, NodeId partner) {
+  const Member& member = state_.member(node);
+  if (member.former_partner != NodeId{} && partner == member.partner) record(node, partner, {});
+}
+
+bool Partners::keeps_copy(NodeId node, NodeId holder) const {
+  return holder == state_.member(node).partner || holder == state_.member(node).former_partner;
+}
+
+void Partners::record(NodeId node, NodeId partner, NodeId former) {
+  const std::array holders{state_.member(node).partner, state_.member(node).former_partner};
+  ledger_.record_with([&](pb::Event& event) {
+    event.mutable_partnered()->set_node(raw(node));
+    event.mutable_partnered()->set_partner(raw(partner));
+    event.mutable_partnered()->set_former_partner(raw(former));
+  });
+  for (const NodeId holder : holders) {
+    if (!state_.is_present(holder) || keeps_copy(node, holder)) continue;
+    // Recovery looks for the copy where the journal on global says.
+    ledger_.make_durable([this, node, holder](const Result<void>& durable) {
+      if (!durable || !state_.is_present(node) || keeps_copy(node, holder)) return;
+      sessions_.orders(node).add_released_partners(state_.member(holder).profile.endpoint());
+    });
   }
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "losses.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -28,30 +27,15 @@ FileId Salvage::stand_in_for(NodeId node, FileId file) {
   return entry->second;
 }
 
-void Salvage::sort_out(NodeId node, pb::Reported& reported) {
-  const Stamp known = job_.state.member(node).reported_through;
-  for (const pb::Written& written : reported.written()) {
-    if (has_place(job_.state, node, FileId{written.file()})) continue;
-    for (const Extent& extent : decode(written.extents())) {
-      if (extent.stamp > known) cut_ = std::min(cut_, extent.stamp);
-    }
-  }
-  if (cut_ == Stamp::max()) return;
-  for (int i = 0, count = reported.written_size(); i < count; ++i) {
-    const FileId file{reported.written(i).file()};
-    std::vector<Extent> extents = decode(reported.written(i).extents());
-    const auto late = std::stable_partition(
-        extents.begin(), extents.end(),
-        [&](const Extent& extent) { return extent.stamp < cut_ || extent.stamp <= known; });
-    if (late == extents.end()) continue;
-    reported.mutable_written(i)->clear_extents();
-    encode({extents.begin(), late}, *reported.mutable_written(i)->mutable_extents());
+void Salvage::sort_out(pb::Reported& reported) {
+  const NodeId node{reported.node()};
+  for (const auto& [file, extents] : sorters_[node].take_unplaced(job_.state, reported)) {
     pb::Written& redirected = *reported.add_written();
     redirected.set_file(raw(stand_in_for(node, file)));
-    encode({late, extents.end()}, *redirected.mutable_extents());
+    encode(extents, *redirected.mutable_extents());
 
-    Extent span{late->range, node};
-    for (const Extent& extent : std::span(late, extents.end())) {
+    Extent span = extents.front();
+    for (const Extent& extent : extents) {
       span.range = {std::min(span.range.begin, extent.range.begin),
                     std::max(span.range.end, extent.range.end)};
     }
@@ -64,8 +48,8 @@ void Salvage::sort_out(NodeId node, pb::Reported& reported) {
   }
 }
 
-void Salvage::finish() {
-  cut_ = Stamp::max();
+void Salvage::finish(NodeId node) {
+  sorters_.erase(node);
   for (const auto& [file, stand_in] : std::exchange(stand_ins_, {})) {
     if (job_.state.find(stand_in) != nullptr) job_.commits.commit(stand_in);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "context.h"
+#include "losses.h"
 
 namespace warren {
 
@@ -10,16 +11,16 @@ class Salvage {
  public:
   explicit Salvage(Context& context) : job_(context) {}
 
-  // Redirects what has no place. Everything stamped later goes the same way.
-  void sort_out(NodeId node, pb::Reported& reported);
+  // Redirects what has no place.
+  void sort_out(pb::Reported& reported);
   // The node has reported all that it found.
-  void finish();
+  void finish(NodeId node);
 
  private:
   FileId stand_in_for(NodeId node, FileId file);
 
   Context& job_;
-  Stamp cut_ = Stamp::max();
+  std::map<NodeId, ReplaySorter> sorters_;
   std::map<FileId, FileId> stand_ins_;
 };
 

@@ -157,12 +157,26 @@ NodeId Sessions::admit(const pb::Hello& hello) {
                          : "a later process has taken over this node's stage");
   }
   end(node);
+  announce_move(node, profile.endpoint());
   ledger_.record_with([&](pb::Event& event) {
     event.mutable_joined()->set_node(raw(node));
     *event.mutable_joined()->mutable_profile() = profile;
   });
   observer_.on_restart(node);
   return node;
+}
+
+// Otherwise the others would wait for an answer from its old port.
+void Sessions::announce_move(NodeId node, const std::string& endpoint) {
+  const Member* known = lookup(ledger_.state().members(), node);
+  if (known == nullptr || known->profile.endpoint() == endpoint) return;
+  for (const auto& [other, member] : ledger_.state().members()) {
+    if (member.presence != pb::PRESENT || !has_greeted(other)) continue;
+    pb::Moved& moved = *orders(other).add_moved();
+    moved.set_node(raw(node));
+    moved.set_from(known->profile.endpoint());
+    moved.set_to(endpoint);
+  }
 }
 
 void Sessions::end(NodeId node) {

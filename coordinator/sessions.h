@@ -88,6 +88,7 @@ class Sessions {
   Session& session(NodeId node);
   void greet(const std::string& route, const pb::Packet& packet);
   NodeId admit(const pb::Hello& hello);
+  void announce_move(NodeId node, const std::string& endpoint);
   void accept(NodeId node, const std::string& body);
   pb::Notice& queue(NodeId node);
   void transmit(const std::string& route, uint64_t session_id, pb::Packet& packet);

@@ -22,8 +22,7 @@ void State::apply(const pb::Event& event) {
       members_.at(NodeId{event.departed().node()}).presence = event.departed().presence();
       return;
     case pb::Event::kPartnered:
-      members_.at(NodeId{event.partnered().node()}).partner = NodeId{event.partnered().partner()};
-      return;
+      return on(event.partnered());
     case pb::Event::kAnswered:
       return on(event.answered());
     case pb::Event::kPaused:
@@ -104,6 +103,12 @@ void State::on(const pb::Joined& event) {
   member.answers.clear();
 }
 
+void State::on(const pb::Partnered& event) {
+  Member& member = members_.at(NodeId{event.node()});
+  member.partner = NodeId{event.partner()};
+  member.former_partner = NodeId{event.former_partner()};
+}
+
 void State::on(const pb::Answered& event) {
   auto& answers = members_.at(NodeId{event.node()}).answers;
   answers.erase(answers.begin(), answers.lower_bound(RequestId{event.oldest_unanswered()}));
@@ -152,12 +157,17 @@ void State::on_released(const pb::Handle& handle) {
   reap(file);
 }
 
+bool State::is_present(NodeId node) const {
+  const Member* found = lookup(members_, node);
+  return found != nullptr && found->presence == pb::PRESENT;
+}
+
 NodeId State::holder(NodeId node) const {
   const Member* origin = lookup(members_, node);
   if (origin == nullptr) return {};
   if (origin->presence == pb::PRESENT) return node;
-  const Member* partner = lookup(members_, origin->partner);
-  return partner != nullptr && partner->presence == pb::PRESENT ? origin->partner : NodeId{};
+  if (is_present(origin->former_partner)) return origin->former_partner;
+  return is_present(origin->partner) ? origin->partner : NodeId{};
 }
 
 std::vector<StepId> State::loose_commits(FileId file) const {

@@ -114,6 +114,7 @@ struct Member {
   pb::Profile profile;
   pb::Presence presence = pb::PRESENT;
   NodeId partner{};
+  NodeId former_partner{};  // Its copy counts until the partner's is whole.
   Stamp reported_through;
   SegmentId last_segment{};
   Size drained;
@@ -166,6 +167,7 @@ class State {
   bool is_new(BodyId body) const { return raw(body) >> kIdBitsPerEpoch == epoch(); }
   const std::map<NodeId, Member>& members() const { return members_; }
   const Member& member(NodeId node) const { return members_.at(node); }
+  bool is_present(NodeId node) const;
   // The present node that can supply `node`'s staged bytes, if any.
   NodeId holder(NodeId node) const;
 
@@ -202,6 +204,7 @@ class State {
   // state.cpp: members, handles and locks.
   void on(const pb::Started& event);
   void on(const pb::Joined& event);
+  void on(const pb::Partnered& event);
   void on(const pb::Answered& event);
   void on(const pb::Locked& event);
   void on_opened(const pb::Handle& handle);

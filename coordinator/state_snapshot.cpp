@@ -15,6 +15,7 @@ void save_member(NodeId id, const Member& member, Emit emit) {
   saved.set_last_segment(raw(member.last_segment));
   saved.set_drained_bytes(member.drained.bytes);
   saved.set_partner(raw(member.partner));
+  saved.set_former_partner(raw(member.former_partner));
   for (const auto& [request, reply] : member.answers) {
     pb::Answered& answer = *saved.add_answers();
     answer.set_request(raw(request));
@@ -31,6 +32,7 @@ void load_member(const pb::SavedNode& saved, Member& member) {
   member.last_segment = SegmentId{saved.last_segment()};
   member.drained = Size{saved.drained_bytes()};
   member.partner = NodeId{saved.partner()};
+  member.former_partner = NodeId{saved.former_partner()};
   for (const pb::Answered& answer : saved.answers()) {
     member.answers[RequestId{answer.request()}] = answer.reply();
   }

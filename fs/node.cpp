@@ -9,7 +9,7 @@ Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& gl
     : options_(std::move(options)),
       stage_(stage),
       peers_(scheduler, network, options_.listen, stage),
-      copier_(scheduler, stage, peers_),
+      copier_(scheduler, stage, peers_, options_.profile.incarnation()),
       reporter_(scheduler, stage, [this] { link_.tell(); }),
       link_(scheduler, network, clock_, link_options(), *this),
       files_(link_, kernel),
@@ -32,6 +32,7 @@ void Node::complete(pb::Request& request) {
   reporter_.fill(request);
   request.set_stage_full(writer_.is_throttled());
   request.set_written(writer_.written().bytes);
+  request.set_copied_to(raw(copier_.copied_to()));
   if (replaying_) request.mutable_report()->set_replayed(true);
   if (!replaying_) request.set_watermark(raw(link_.heard()));
 }
@@ -91,6 +92,7 @@ void Node::note_progress(uint64_t epoch, Fill fill) {
   constexpr size_t kPlenty = 8;
   const auto finished = static_cast<size_t>(progress_.grants_size());
   const bool can_wait = progress_.shared_files().empty() && !progress_.quiet() &&
+                        progress_.synced().empty() &&
                         grants_held_ > std::max(kPlenty, 4 * finished);
   can_wait ? progress_alarm_.ring_within(100ms) : progress_alarm_.ring_soon();
 }
@@ -127,10 +129,25 @@ void Node::on_orders(const pb::Orders& orders) {
     stage_.free(SegmentId{segment});
     copier_.on_freed(SegmentId{segment});
   }
+  for (const pb::Moved& moved : orders.moved()) peers_.on_moved(moved);
   if (orders.has_partner()) copier_.set_partner(orders.partner());
+  for (const std::string& endpoint : orders.released_partners()) copier_.release(endpoint);
+  if (orders.sync_through() != 0) sync_stage(orders.sync_through());
   if (orders.has_write_until()) writer_.set_limit(Size{orders.write_until()});
   if (orders.return_allowance()) writer_.allowance().give_back();
   if (orders.has_drain_error()) writer_.on_drain_error(decode(orders.drain_error()));
+}
+
+void Node::sync_stage(int64_t through) {
+  const Join join([this, through, epoch = link_.epoch()](const Result<void>& result) {
+    note_progress(epoch, [&](pb::Progress& progress) {
+      pb::StageSynced& synced = *progress.add_synced();
+      synced.set_through(through);
+      synced.set_failed(!result);
+    });
+  });
+  if (options_.profile.wants_partner()) copier_.await_copy(true, join.part());
+  stage_.sync(join);
 }
 
 // What the coordinator stamped must lie in the past when the call returns, as for a write.
@@ -184,8 +201,8 @@ void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
 }
 
 // If the partner cannot keep a copy, global is the next safe place.
-void Node::await_partner(FileId file, bool durably, Callback<void> done) {
-  copier_.await_copy(durably, [this, file, done = std::move(done)](const Result<void>& copied) {
+void Node::await_partner(FileId file, Callback<void> done) {
+  copier_.await_copy(false, [this, file, done = std::move(done)](const Result<void>& copied) {
     copied ? done({}) : sync_to_global(file, done);
   });
 }
@@ -193,12 +210,10 @@ void Node::await_partner(FileId file, bool durably, Callback<void> done) {
 void Node::flush(HandleId id, uint64_t lock_owner, Callback<void> done) {
   const Handle* handle = files_.find(id);
   if (!handle->dirty) return files_.flush(id, lock_owner, std::move(done));
-  await_partner(handle->file->id, false,
-                [=, this, done = std::move(done)](const Result<void>& safe) {
-                  if (files_.find(id) == nullptr) return done(safe);
-                  files_.flush(id, lock_owner,
-                               [=](const Result<void>& closed) { done(safe ? closed : safe); });
-                });
+  await_partner(handle->file->id, [=, this, done = std::move(done)](const Result<void>& safe) {
+    if (files_.find(id) == nullptr) return done(safe);
+    files_.flush(id, lock_owner, [=](const Result<void>& closed) { done(safe ? closed : safe); });
+  });
 }
 
 void Node::sync_to_global(FileId file, Callback<void> done) {
@@ -209,13 +224,10 @@ void Node::sync_to_global(FileId file, Callback<void> done) {
 
 void Node::sync(FileId file, Callback<void> done) {
   if (!options_.sync_to_stage) return sync_to_global(file, std::move(done));
-  const Join join(std::move(done));
-  stage_.sync(join.part());
-  if (options_.profile.wants_partner()) await_partner(file, true, join.part());
   pb::Request request;
   request.mutable_sync()->set_file(raw(file));
   request.mutable_sync()->set_stage_only(true);
-  link_.call(std::move(request), without_value(join));
+  link_.call(std::move(request), without_value(std::move(done)));
 }
 
 void Node::leave(Callback<void> done) {

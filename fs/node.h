@@ -59,7 +59,8 @@ class Node final : private Link::Observer {
   template <class Fill>
   void note_progress(uint64_t epoch, Fill fill);
   void send_progress();
-  void await_partner(FileId file, bool durably, Callback<void> done);
+  void sync_stage(int64_t through);
+  void await_partner(FileId file, Callback<void> done);
   Link::Answer after_clock(Link::Answer answer);
 
   Options options_;

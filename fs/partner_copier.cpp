@@ -5,6 +5,7 @@ namespace {
 
 constexpr Duration kCopyDelay = 10ms;
 constexpr Duration kRetry = 250ms;
+constexpr unsigned kRoundBitsPerIncarnation = 40;
 
 void add_patches(const Segment& segment, Size begin, Size end, std::vector<pb::Replica>& messages) {
   for (Size at = begin; at < end; at += kChunkSize) {
@@ -20,18 +21,31 @@ void add_patches(const Segment& segment, Size begin, Size end, std::vector<pb::R
 
 }  // namespace
 
-PartnerCopier::PartnerCopier(Scheduler& scheduler, Stage& stage, Peers& peers)
-    : stage_(stage), peers_(peers), alarm_(scheduler, [this] { advance(); }) {}
+PartnerCopier::PartnerCopier(Scheduler& scheduler, Stage& stage, Peers& peers, uint64_t incarnation)
+    : stage_(stage),
+      peers_(peers),
+      last_round_(incarnation << kRoundBitsPerIncarnation),
+      alarm_(scheduler, [this] { advance(); }) {}
 
 void PartnerCopier::set_partner(const pb::Source& partner) {
   if (partner.node() != partner_.node()) {
-    pb::Replica forget;
-    forget.set_start_over(true);
-    if (partner_.node() != 0) peers_.replicate(partner_.endpoint(), forget, [](const auto&) {});
+    sending_.reset();
+    introduced_ = false;
+    inherited_ = stage_.is_empty() ? std::nullopt : std::optional(stage_.end());
     cursor_ = {};
+    freed_.clear();
   }
   partner_ = partner;
   alarm_.ring_soon();
+}
+
+// If this gets lost, the copy stays until that node's stage is removed.
+void PartnerCopier::release(const std::string& endpoint) {
+  if (endpoint == partner_.endpoint()) return;
+  pb::Replica forget;
+  forget.set_start_over(true);
+  forget.set_round(++last_round_);
+  peers_.replicate(endpoint, std::move(forget), [](const Result<void>&) {});
 }
 
 void PartnerCopier::on_write() {
@@ -49,10 +63,10 @@ void PartnerCopier::await_copy(bool durably, Callback<void> done) {
   alarm_.ring_soon();
 }
 
-bool PartnerCopier::is_copied(const Waiter& waiter) const {
+bool PartnerCopier::is_copied(Address target) const {
   const Segment* next = stage_.first_from(cursor_.segment);
   if (next == nullptr) return true;
-  return waiter.target <=
+  return target <=
          address_in(next->id(), next->id() == cursor_.segment ? cursor_.data_end : Size{});
 }
 
@@ -66,24 +80,39 @@ std::vector<PartnerCopier::Waiter> PartnerCopier::take_waiters(
 
 void PartnerCopier::advance() {
   const auto is_done = [this](const Waiter& waiter) {
-    return partner_.node() == 0 || (!waiter.durably && is_copied(waiter));
+    return partner_.node() == 0 || (!waiter.durably && !inherited_ && is_copied(waiter.target));
   };
   for (const Waiter& waiter : take_waiters(is_done)) {
     waiter.done(waiter.durably ? Error{ENODEV} : Result<void>());
   }
   if (sending_ || partner_.node() == 0) return;
+  if (!introduced_) return introduce();
 
-  const bool wants_sync = std::any_of(waiters_.begin(), waiters_.end(),
-                                      [this](const Waiter& waiter) { return is_copied(waiter); });
+  // The last partner may have synced what is inherited, so its successor must too.
+  const auto can_sync = [this](const Waiter& waiter) { return is_copied(waiter.target); };
+  const bool wants_sync =
+      inherited_ ? is_copied(*inherited_) : std::any_of(waiters_.begin(), waiters_.end(), can_sync);
   if (!wants_sync && freed_.empty()) return copy_more();
   pb::Replica message;
   message.set_sync(wants_sync);
   for (const SegmentId id : freed_) message.add_freed_segments(raw(id));
-  send({message}, [this, count = freed_.size(), wants_sync] {
+  send({message}, [this, count = freed_.size(), wants_sync, can_sync] {
     freed_.erase(freed_.begin(), freed_.begin() + static_cast<ptrdiff_t>(count));
-    const auto is_synced = [&](const Waiter& waiter) { return wants_sync && is_copied(waiter); };
-    for (const Waiter& waiter : take_waiters(is_synced)) waiter.done({});
+    if (!wants_sync) return;
+    inherited_.reset();
+    for (const Waiter& waiter : take_waiters(can_sync)) waiter.done({});
   });
+}
+
+// It may have a copy from an earlier time, which has to serve until it is brought up to date.
+void PartnerCopier::introduce() {
+  pb::Replica message;
+  message.set_start_over(true);
+  for (const Segment* segment = stage_.first_from({}); segment != nullptr;
+       segment = stage_.first_from(successor(segment->id()))) {
+    message.add_kept_segments(raw(segment->id()));
+  }
+  send({message}, [this] { introduced_ = true; });
 }
 
 // One segment's news at a time: its data, and then the slots and the header that vouch for it.
@@ -106,11 +135,11 @@ void PartnerCopier::copy_more() {
 }
 
 void PartnerCopier::send(std::vector<pb::Replica> messages, Task on_success) {
-  sending_ = true;
-  const Join join([this, on_success = std::move(on_success),
-                   partner = partner_.node()](const Result<void>& result) {
-    sending_ = false;
-    if (partner != partner_.node()) return alarm_.ring_soon();
+  const uint64_t round = ++last_round_;
+  sending_ = round;
+  const Join join([this, on_success = std::move(on_success), round](const Result<void>& result) {
+    if (sending_ != round) return;  // The partner has changed.
+    sending_.reset();
     if (result) {
       on_success();
       return alarm_.ring_soon();
@@ -120,8 +149,10 @@ void PartnerCopier::send(std::vector<pb::Replica> messages, Task on_success) {
     if (result.error().errnum == ETIMEDOUT || result.error().errnum == ENODATA) return;
     for (const Waiter& waiter : std::exchange(waiters_, {})) waiter.done(result);
   });
-  for (pb::Replica& message : messages)
+  for (pb::Replica& message : messages) {
+    message.set_round(round);
     peers_.replicate(partner_.endpoint(), std::move(message), join.part());
+  }
   join({});
 }
 

@@ -7,14 +7,27 @@ namespace warren {
 namespace {
 
 constexpr Size kLargestSegment = 1_GiB;
-constexpr size_t kFreedToRemember = 4096;
 
 }  // namespace
+
+void PartnerStore::drop(const Path& dir, Copy& copy, const pb::Replica& replica) {
+  std::set<Path> unwanted;
+  if (replica.start_over()) {
+    for (Path& path : Segment::files_in(dir)) unwanted.insert(std::move(path));
+    for (const uint32_t id : replica.kept_segments()) unwanted.erase(Segment::file_in(dir, id));
+  }
+  for (const uint32_t id : replica.freed_segments()) unwanted.insert(Segment::file_in(dir, id));
+  for (const Path& path : unwanted) {
+    ::unlink(path.c_str());
+    copy.unsynced.erase(path);
+  }
+  if (replica.start_over()) ::rmdir(dir.c_str());
+}
 
 void PartnerStore::write(const Path& dir, Copy& copy, const pb::Replica& replica) {
   const SegmentId id{replica.segment()};
   const Size size{replica.segment_size()};
-  if (replica.patches().empty() || copy.freed.contains(id)) return;
+  if (replica.patches().empty()) return;
   require(size <= kLargestSegment, EFBIG);
   make_private_directory(dir);
   const Path path = Segment::file_in(dir, raw(id));
@@ -32,18 +45,13 @@ void PartnerStore::write(const Path& dir, Copy& copy, const pb::Replica& replica
 void PartnerStore::store(NodeId origin, const pb::Replica& replica, Callback<void> done) {
   const Path dir = partner_copy_in(stage_, origin);
   Copy& copy = copies_[origin];
+  if (replica.round() < copy.round) return done(Error{ESTALE});
+  // An earlier process may not have synced what it kept.
+  if (std::exchange(copy.round, replica.round()) == 0) {
+    for (const Path& path : Segment::files_in(dir)) copy.unsynced.insert({path, dir, stage_});
+  }
   copy.archive.reset();
-  if (replica.start_over()) {
-    std::error_code none;
-    std::filesystem::remove_all(dir, none);
-    copy = {};
-  }
-  for (const uint32_t id : replica.freed_segments()) {
-    ::unlink(Segment::file_in(dir, id).c_str());
-    copy.unsynced.erase(Segment::file_in(dir, id));
-    copy.freed.insert(SegmentId{id});
-    if (copy.freed.size() > kFreedToRemember) copy.freed.erase(copy.freed.begin());
-  }
+  drop(dir, copy, replica);
   const Result<void> written = attempt([&] { write(dir, copy, replica); });
   if (!written || !replica.sync()) return done(written);
   const auto sync = [paths = copy.unsynced] {
@@ -52,11 +60,11 @@ void PartnerStore::store(NodeId origin, const pb::Replica& replica, Callback<voi
       if (file) check(::fsync(file.get()), "cannot sync the copy");
     }
   };
-  // Its owner sends no more until it has the answer.
-  scheduler_.in_background(sync, [&copy, done = std::move(done)](const Result<void>& result) {
-    if (result) copy.unsynced.clear();
-    done(result);
-  });
+  scheduler_.in_background(
+      sync, [&copy, round = copy.round, done = std::move(done)](const Result<void>& result) {
+        if (result && copy.round == round) copy.unsynced.clear();
+        done(result);
+      });
 }
 
 Bytes PartnerStore::read(NodeId origin, const Extent& extent) {

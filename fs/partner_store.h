@@ -20,11 +20,12 @@ class PartnerStore {
 
  private:
   struct Copy {
-    std::set<SegmentId> freed;  // So that a late repeat does not bring one back.
+    uint64_t round = 0;  // The latest that has been heard of.
     std::set<Path> unsynced;
     std::unique_ptr<StageArchive> archive;
   };
 
+  static void drop(const Path& dir, Copy& copy, const pb::Replica& replica);
   void write(const Path& dir, Copy& copy, const pb::Replica& replica);
 
   Scheduler& scheduler_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "warren/lookup.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -125,7 +126,8 @@ void Peers::fetch(const Holder& holder, std::vector<Fetch> batch) {
   pb::PeerRequest request;
   request.set_node(origin);
   encode(extents, *request.mutable_fetch());
-  ask(endpoint, request, share_out);
+  const std::string* forward = lookup(forwards_, holder);
+  ask(forward != nullptr ? *forward : endpoint, request, share_out);
 }
 
 void Peers::ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer) {
@@ -158,22 +160,39 @@ void Peers::on_reply(Peer& peer, Bytes message) {
 }
 
 void Peers::check_progress() {
-  std::vector<Answer> abandoned;
-  for (auto it = peers_.begin(); it != peers_.end();) {
-    Peer& peer = it->second;
-    const Duration stalled = peer.questions.empty() ? 0s : scheduler_.now() - peer.last_progress;
+  std::vector<std::string> silent;
+  for (const auto& [endpoint, peer] : peers_) {
+    if (peer.questions.empty()) continue;
+    const Duration stalled = scheduler_.now() - peer.last_progress;
     if (stalled >= kGiveUp) {
-      for (auto& [id, question] : peer.questions) abandoned.push_back(std::move(question.answer));
-      it = peers_.erase(it);
+      silent.push_back(endpoint);
       continue;
     }
-    if (!peer.questions.empty()) watchdog_.ring_within(kAskAgain);
+    watchdog_.ring_within(kAskAgain);
     for (const auto& [id, question] : peer.questions) {
       if (stalled >= kAskAgain) peer.connection->send(question.message);
     }
-    ++it;
   }
-  for (const Answer& answer : abandoned) answer(Error{ETIMEDOUT, "no answer"});
+  for (const std::string& endpoint : silent) {
+    std::erase_if(forwards_, [&](const auto& forward) { return forward.second == endpoint; });
+    abandon(endpoint);
+  }
+}
+
+void Peers::abandon(const std::string& endpoint) {
+  const auto peer = peers_.extract(endpoint);
+  if (peer.empty()) return;
+  for (const auto& [id, question] : peer.mapped().questions) {
+    question.answer(Error{ETIMEDOUT, "no answer"});
+  }
+}
+
+void Peers::on_moved(const pb::Moved& moved) {
+  forwards_.try_emplace({moved.node(), moved.from()});
+  for (auto& [holder, forward] : forwards_) {
+    if (holder.first == moved.node()) forward = moved.to();
+  }
+  abandon(moved.from());
 }
 
 void Peers::replicate(const std::string& endpoint, pb::Replica replica, Callback<void> done) {

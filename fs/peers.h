@@ -18,6 +18,8 @@ class Peers final : public Fragments {
   void gather(std::span<const Extent> extents, const Sources& sources,
               Callback<Slices> done) override;
   void replicate(const std::string& endpoint, pb::Replica replica, Callback<void> done);
+  // Views and grants that name the old endpoint go on working.
+  void on_moved(const pb::Moved& moved);
 
  private:
   using Answer = Callback<std::shared_ptr<std::string>>;
@@ -43,6 +45,7 @@ class Peers final : public Fragments {
   void ask(const std::string& endpoint, pb::PeerRequest& request, Answer answer);
   void on_reply(Peer& peer, Bytes message);
   void check_progress();
+  void abandon(const std::string& endpoint);
   void serve(const std::string& route, Bytes message);
   std::string read_for_peer(const pb::PeerRequest& request);
 
@@ -56,6 +59,7 @@ class Peers final : public Fragments {
   std::map<std::string, Peer> peers_;
   uint64_t last_question_ = 0;
   std::map<Holder, std::vector<Fetch>> fetches_;
+  std::map<Holder, std::string> forwards_;
   Alarm fetch_alarm_;
   Alarm watchdog_;
 };

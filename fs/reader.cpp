@@ -64,11 +64,13 @@ Reader::Reader(Scheduler& scheduler, OpenFiles& files, Fragments& fragments, Glo
 
 bool Reader::try_again(Patience& patience, const Error& error, bool may_move, Task again) {
   constexpr int kMostMissesInPlace = 3;
+  // The time may all have gone into waiting for the coordinator.
+  constexpr int kFewestAttempts = 3;
   if (patience.attempts == 0) patience.since = scheduler_.now();
   const bool moved = error.errnum == ESTALE || error.errnum == ENODATA;
   if (moved && !may_move) ++patience.misses_in_place;
   if ((!moved && error.errnum != ETIMEDOUT) || patience.misses_in_place > kMostMissesInPlace ||
-      scheduler_.now() - patience.since >= kNodeTimeout) {
+      (patience.attempts >= kFewestAttempts && scheduler_.now() - patience.since >= kNodeTimeout)) {
     return false;
   }
   const int attempt = patience.attempts++;

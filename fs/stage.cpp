@@ -204,6 +204,7 @@ void Stage::sync(const Callback<void>& done) {
     if (entry.segment.get() != current_) finished.push_back(id);
   }
   const uint64_t files = files_made_;
+  const Address covered = end();
   const auto work = [segments, dir = names_synced_ ? Path() : dir_] {
     for (const auto& segment : segments) segment->sync();
     if (!dir.empty()) check(::fsync(open_file(dir, O_RDONLY).get()), "cannot sync the stage");
@@ -212,6 +213,7 @@ void Stage::sync(const Callback<void>& done) {
     for (const SegmentId id : result ? finished : std::vector<SegmentId>{}) {
       if (InUse* entry = lookup(in_use_, id)) entry->synced = true;
     }
+    if (result) synced_end_ = std::max(synced_end_, covered);
     if (result && idle && files == files_made_) names_synced_ = true;
     done(result);
   });

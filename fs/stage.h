@@ -47,6 +47,7 @@ class Stage {
   Address end() const;
   // Calls back when all writes so far survive a power cut.
   void sync(const Callback<void>& done);
+  Address synced_end() const { return synced_end_; }
 
   // Only the drain can make room. It stays so until a good part is free.
   bool is_full() const { return full_; }
@@ -98,6 +99,7 @@ class Stage {
   Segment* current_ = nullptr;
   SegmentId last_id_{};
   SegmentId caught_up_at_{};
+  Address synced_end_{};
   std::vector<SegmentId> newly_sealed_;
 };
 

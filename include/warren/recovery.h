@@ -52,29 +52,44 @@ using FindMissing = std::function<std::vector<Extent>(const Extent&)>;
 // "PATH" bytes BEGIN-END (node "NAME")
 using Losses = std::vector<std::string>;
 
+// Tells from any host whether a job's coordinator runs, by its lock on global.
+class RunningJobs {
+ public:
+  explicit RunningJobs(const GlobalDir& global) : global_(global) {}
+
+  bool is_locked(const std::string& job) const;
+  // An NFS server that restarts may forget the lock, so this gives the coordinator a few seconds
+  // to take it again. That wait is spent only once.
+  bool contains(const std::string& job);
+
+ private:
+  const GlobalDir& global_;
+  bool has_waited_ = false;
+};
+
 // The job as its journal has it.
 class JobRemains {
  public:
   struct Node {
     NodeId id{};
     pb::Profile profile;
-    NodeId partner{};
+    NodeId partner{};  // That has its copy.
     bool has_left = false;
     // Its stage may hold writes that global lacks.
     bool is_needed = false;
   };
-  // A regular file or a symlink that global does not yet have as the job left it.
+  // One name of a file of any type.
   struct File {
     FileId id{};
     std::string path;
     pb::Attr attr;
     std::string link_target;
+    std::optional<pb::Xattrs> xattrs;  // Nothing if they are still those on global.
   };
 
   // Nothing if the job has no journal. `state` is where a local copy of it may be.
   static std::unique_ptr<JobRemains> load(const GlobalDir& global, const std::string& job,
                                           const Path& state);
-  static bool is_running(const GlobalDir& global, const std::string& job);
   static bool has_local_journal(const Path& state, const std::string& job);
   virtual ~JobRemains() = default;
 
@@ -89,7 +104,11 @@ class JobRemains {
   // Adds, in memory, the writes that the node never reported. Returns those that have no place.
   virtual Losses add_writes(NodeId node, const std::vector<StagedWrite>& writes) = 0;
   virtual Losses losses(const FindMissing& find_missing) const = 0;
+  // What global does not yet have as the job left it, and the directories above. Parents come
+  // first.
   virtual std::vector<File> unpublished_files() const = 0;
+  // Empty if the file has no name there.
+  virtual std::string path_on_global(FileId file) const = 0;
   virtual pb::Layout layout(FileId file, Offset from) const = 0;
 };
 

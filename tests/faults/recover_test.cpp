@@ -1,6 +1,9 @@
 // `warren recover` finishes the drain of a dead job, and names what it cannot.
 
+#include <sys/xattr.h>
+
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 
 #include "faults/fault_test.h"
@@ -173,11 +176,33 @@ TEST_F(RecoverTest, ToSavesWholeFilesUnderTheJobsNamesAndChangesNothingElse) {
                            "old/rewritten", "old/shortened"}) {
     EXPECT_TRUE(holds(rescue / file, read_file(global() / file)));
   }
-  const Path either_link = rescue / "final" / (present(rescue / "final/link") ? "link" : "large");
-  EXPECT_TRUE(holds(either_link, read_file(global() / "final/large")));
+  EXPECT_TRUE(same_tree(snapshot(rescue / "final"), snapshot(global() / "final")));
   for (const char* absent : {"new", "old/removed", "untouched"}) {
     EXPECT_FALSE(present(rescue / absent)) << absent;
   }
+}
+
+TEST_F(RecoverTest, ToSavesEveryKindOfFileWithAllItsNamesAndAttributes) {
+  fs::create_directory(global() / "private");
+  fs::permissions(global() / "private", fs::perms::owner_all);
+  write_file(global() / "private/patched", "old contents");
+  set_acl(global() / "private/patched", "u::rw,u:1234:r,g::-,m::r,o::-");
+  start({.nodes = 1, .paused = true});
+  patch_file(on(0) / "private/patched", 0, "new");
+  write_file(on(0) / std::string(NAME_MAX, 'n'), "the longest name");
+  shell(on(0), R"(
+    mkdir -p empty/inside closed; mkfifo pipe; ln -s nowhere link
+    echo data >one; ln one closed/two; ln one gone; rm gone; chmod 555 closed)");
+  checked(setxattr((on(0) / "one").c_str(), "user.origin", "lab", 3, 0), "setxattr");
+  set_default_acl(on(0) / "empty", "u::rwx,u:1234:rx,g::-,m::rx,o::-");
+  const Tree seen = snapshot(on(0));
+  job().kill();
+
+  const Path rescue = sandbox().make_directory("rescue");
+  EXPECT_TRUE(succeeded(recover({"--to", rescue})));
+  EXPECT_TRUE(same_tree(snapshot(rescue), seen));
+  EXPECT_TRUE(fs::equivalent(rescue / "one", rescue / "closed/two"));
+  fs::permissions(rescue / "closed", fs::perms::owner_all);  // So that it can be removed.
 }
 
 // Where no host sees all the stages. The parameter is the order of the visits.

@@ -131,6 +131,7 @@ class Script {
     const auto fill = [&](pb::Request& request) {
       request.mutable_progress()->set_epoch(1);
       request.mutable_progress()->add_shared_files(file_number(1));
+      request.mutable_progress()->add_synced()->set_through(2 * kStartTime);
       for (const uint64_t grant : {1, 2}) {
         pb::GrantDone& done = *request.mutable_progress()->add_grants();
         done.set_grant(grant);
@@ -162,6 +163,11 @@ std::vector<std::function<void(pb::Request&)>> sample_requests() {
       [](auto& request) { request.set_get_attr(kFile); },
       [](auto& request) { request.set_append(kFile); },
       [](auto& request) { request.mutable_sync()->set_file(kFile); },
+      [](auto& request) {
+        request.mutable_sync()->set_file(kFile);
+        request.mutable_sync()->set_stage_only(true);
+        request.set_copied_to(2);
+      },
       [](auto& request) { request.mutable_drain(); },
       [](auto& request) { request.mutable_leave(); },
       [](auto& request) { request.mutable_recovered(); },

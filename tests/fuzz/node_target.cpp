@@ -173,6 +173,9 @@ std::string peer_request(bool replicates) {
     request.mutable_replicate()->set_segment_size(8192);
     request.mutable_replicate()->add_patches()->set_data("copy");
     request.mutable_replicate()->set_sync(true);
+    request.mutable_replicate()->set_round(1);
+    request.mutable_replicate()->set_start_over(true);
+    request.mutable_replicate()->add_kept_segments(1);
   });
 }
 
@@ -188,6 +191,12 @@ std::vector<std::string> corpus() {
     all.add_free_segments(1);
     all.mutable_partner()->set_node(2);
     all.mutable_partner()->set_endpoint("peer");
+    all.set_sync_through(kStartTime);
+    all.add_released_partners("former");
+    pb::Moved& moved = *all.add_moved();
+    moved.set_node(2);
+    moved.set_from("peer");
+    moved.set_to("elsewhere");
   });
   const std::string fetched = frame_of<pb::PeerReply>(kPeerReply, [](pb::PeerReply& reply) {
     reply.set_id(1);

@@ -149,6 +149,27 @@ TEST_F(NfsTest, PunchingAHoleWorksOrFailsAtTheCall) {
   expect_everywhere("f", error == 0 ? "01" + zeros(3) + "56789" : "0123456789");
 }
 
+using IdentityTest = JobTest;
+
+// The server gives no birth times, and its disk gives a freed inode number to the next file.
+TEST_F(IdentityTest, AnOutsidersFileWithTheSameInodeNumberIsNotRemoved) {
+  start({.nodes = 1, .paused = true});
+  write_file(global() / "f", "known to the job");
+  const ino_t number = status_of(global() / "f").st_ino;
+  fs::remove(on(0) / "f");
+  fs::remove(global() / "f");
+  int spare = 0;
+  await("the inode number to be used again", [&] {
+    write_file(global() / "f", "the outsider's");
+    if (status_of(global() / "f").st_ino == number) return true;
+    fs::rename(global() / "f", global() / std::to_string(++spare));
+    return false;
+  });
+  job().drain();
+  EXPECT_TRUE(holds(global() / "f", "the outsider's"));
+  EXPECT_EQ(job().status().conflicts.size(), 1);
+}
+
 using ServerTest = JobTest;
 
 TEST_F(ServerTest, ARestartInMidDrainLosesNothing) {
@@ -175,6 +196,9 @@ TEST_F(ServerTest, ARestartInMidDrainLosesNothing) {
   must_run({{"nfs-server", "start"}});
   job().drain();
   EXPECT_EQ(job().status().conflicts, Names{});
+  // The server has forgotten the coordinator's lock.
+  EXPECT_EQ(must_run(warren_command({"jobs", "--global", sandbox().global_on(4)})),
+            job().id() + ": running\n");
   job().finish();
   EXPECT_EQ(records.wrong_bytes(global() / "new"), 0);
   EXPECT_EQ(records.wrong_bytes(global() / "in-place"), 0);
@@ -200,6 +224,25 @@ TEST_F(OrdinaryUserTest, RunNeedsNoRoot) {
   EXPECT_EQ(list(global()), Names{"f"});
   EXPECT_EQ(records.wrong_bytes(global() / "f"), 0);
   EXPECT_EQ(status_of(global() / "f").st_uid, geteuid());
+}
+
+// The user could not give a file that group, so it has to be made in the directory.
+TEST_F(OrdinaryUserTest, AFileInheritsAGroupThatTheUserIsNotIn) {
+  fs::rename(std::getenv("PROJECT_FILES"), global() / "project");
+  const gid_t group = status_of(global() / "project").st_gid;
+  ASSERT_NE(group, getegid());
+  start({.nodes = 1, .paused = true});
+  const std::string data = pattern(1, 3 * kPage);
+  write_file(on(0) / "project/f", data);
+  set_mtime(on(0) / "project/f", kLongAgo);
+  const Tree seen = snapshot(on(0) / "project");
+  job().drain();
+  EXPECT_EQ(status_of(global() / "project/f").st_gid, group);
+  EXPECT_TRUE(same_tree(snapshot(global() / "project"), seen));
+  append_file(on(0) / "project/f", "more");
+  job().finish();
+  EXPECT_TRUE(holds(global() / "project/f", data + "more"));
+  EXPECT_EQ(list(global() / "project"), Names{"f"});
 }
 
 TEST_F(OrdinaryUserTest, PermissionsApplyAtTheCallAndNeverStopTheDrain) {

@@ -132,13 +132,11 @@ Co<> Client::sync(NodeHost& node, File& file) {
   file.is_directory() ? model_.begin_sweep(false) : model_.allow_publishing(file);
   const Tick since = begin(node, "fsync", file);
   const bool to_stage = world_.plan.sync_to_stage;
-  const Stamp staged = to_stage && world_.plan.power_cut ? node.last_staged() : Stamp{};
   const Result<void> synced = co_await calls::sync(node, file.id);
   if (!synced) co_await node.mounted();
   if (file.is_directory()) model_.end_sweep();
   if (!succeeded_on(file, "fsync", synced)) co_return;
   world_.trace("ends #{}", since);
-  node.note_synced(staged);
   file.settle(since, to_stage ? model_.tick() : since);
   Tick& through = to_stage ? model_.synced_to_stage_through : model_.durable_through;
   through = std::max(through, since);

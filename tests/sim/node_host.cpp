@@ -121,21 +121,12 @@ void NodeHost::kill() {
   check_capacity();
   on_crash();
   process_->kill();
+  synced_end_ = std::max(synced_end_, stage().synced_end());
   life_.reset();
   mounted_ = false;
   for (const auto& [id, resume] : std::exchange(callers_, {})) {
     if (!world_.had_power_cut) world_.after(0s, resume);
   }
-}
-
-Stamp NodeHost::last_staged() const {
-  Stamp last;
-  for (const Path& file : Segment::files_in(stage_)) {
-    for (const StagedWrite& write : SegmentView::scan(read_file(file)).writes) {
-      last = std::max(last, write.extent.stamp);
-    }
-  }
-  return last;
 }
 
 void NodeHost::cut_power(Duration downtime) {
@@ -148,7 +139,7 @@ void NodeHost::cut_power(Duration downtime) {
     size_t slot_end = memory.size();
     for (const auto& [id, extent] : contents.writes) {
       slot_end -= SegmentView::kSlotSize.bytes;
-      if (extent.stamp <= synced_through_ || !world_.random.percent(30)) continue;
+      if (extent.address < synced_end_ || !world_.random.percent(30)) continue;
       world_.trace("{} loses bytes {}-{} of file {}", name_, extent.range.begin.bytes,
                    extent.range.end.bytes, raw(id));
       memory[world_.random.percent(50) ? slot_end : position_of(extent.address).bytes] ^= 1;

@@ -26,6 +26,7 @@ class NodeHost {
   bool is_mounted() const { return mounted_; }
   Co<> mounted();
   Stage& stage() const;
+  const Path& stage_directory() const { return stage_; }
 
   // A FUSE request: `start` gets the node and a callback, on the node's thread.
   template <class T, class Start>
@@ -56,9 +57,6 @@ class NodeHost {
   void destroy();
   // Also damages some of the writes that were not synced.
   void cut_power(Duration downtime);
-  // The newest write in the stage, to tell `note_synced` of.
-  Stamp last_staged() const;
-  void note_synced(Stamp through) { synced_through_ = std::max(synced_through_, through); }
 
   void check_capacity() const;
 
@@ -86,7 +84,7 @@ class NodeHost {
   std::map<uint64_t, Task> callers_;
   uint64_t last_call_ = 0;
   std::set<FileId> locked_inodes_;
-  Stamp synced_through_;
+  Address synced_end_{};
 };
 
 }  // namespace warren::sim

@@ -11,17 +11,12 @@
 namespace warren::sim {
 namespace {
 
-Path make_global(const Path& path) {
-  std::filesystem::create_directories(path / JobPaths("job").files());
-  return path;
-}
-
 class Simulation {
  public:
   explicit Simulation(World& world)
       : world_(world),
         wires_(world),
-        storage_(world, make_global(scratch_.path() / "global")),
+        storage_(world, scratch_.path() / "global"),
         model_(world),
         coordinator_(world, wires_, storage_, scratch_.path() / "journal"),
         global_(world, storage_, model_),
@@ -95,8 +90,9 @@ class Simulation {
     coordinator_.coordinator().drain([&](Result<void> result) { drained = std::move(result); });
     world_.run_until([&] { return drained.has_value(); });
     if (!*drained) {
-      return expect(world_.plan.power_cut_damages_stages,
-                    "the drain after the power cut failed: {}", drained->error().message);
+      expect(world_.plan.power_cut_damages_stages, "the drain after the power cut failed: {}",
+             drained->error().message);
+      world_.run_for(30s);  // What precedes the damage is still published.
     }
     model_.durable_through = std::max(model_.durable_through, model_.synced_to_stage_through);
     global_.check();

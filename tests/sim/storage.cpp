@@ -12,6 +12,11 @@ constexpr Size kPage = 4_KiB;
 
 off_t to_off(Offset offset) { return static_cast<off_t>(offset.bytes); }
 
+Path make_global(const Path& path) {
+  std::filesystem::create_directories(path / JobPaths("job").files());
+  return path;
+}
+
 class OpenBacking final : public BackingFile, public std::enable_shared_from_this<OpenBacking> {
  public:
   OpenBacking(Process& process, Fd file, bool goes_stale)
@@ -154,6 +159,8 @@ class Storage::Client final : public GlobalFiles {
   World& world_;
   Process& process_;
 };
+
+Storage::Storage(World& world, const Path& path) : dir(make_global(path)), world_(world) {}
 
 std::unique_ptr<GlobalFiles> Storage::attach(Process& process) {
   return std::make_unique<Client>(*this, process);

@@ -9,7 +9,8 @@ namespace warren::sim {
 // Global, as the hosts share it: a real directory, and who is writing which pages in it.
 class Storage {
  public:
-  Storage(World& world, const Path& path) : dir(path), world_(world) {}
+  // Makes the directory.
+  Storage(World& world, const Path& path);
 
   // A node's client. It behaves as badly as the contract of GlobalFiles allows.
   std::unique_ptr<GlobalFiles> attach(Process& process);
@@ -22,8 +23,8 @@ class Storage {
   const GlobalDir dir;
   const JobPaths paths{"job"};
   // Told at once of each change, with the inode whose contents changed, if any.
-  std::function<void(uint64_t inode)> on_data_change;
-  Task on_publish;
+  std::function<void(uint64_t inode)> on_data_change = [](uint64_t) {};
+  Task on_publish = [] {};
 
  private:
   class Client;
