@@ -1,7 +1,7 @@
 add_executable(warren
   child.cpp coordinator.cpp daemon.cpp declare_dead.cpp drain.cpp keygen.cpp launcher.cpp
   local_job.cpp main.cpp mount.cpp node_client.cpp pause.cpp progress_bar.cpp rendezvous.cpp run.cpp
-  jobs.cpp recover.cpp remains.cpp save_unpublished.cpp status.cpp unmount.cpp)
+  jobs.cpp recover.cpp remains.cpp save_unpublished.cpp status.cpp unmount.cpp preloading.cpp)
 # Layouts, directives and nodemaps.
 target_sources(warren PRIVATE account.cpp layout_options.cpp nodemap.cpp nodemap_file.cpp)
 
@@ -9,6 +9,10 @@ target_link_libraries(warren PRIVATE
   warren_coordinator warren_fs warren_mover CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_include_directories(warren PRIVATE ${PROJECT_SOURCE_DIR})
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS WARREN_VERSION="${PROJECT_VERSION}")
+file(RELATIVE_PATH library_dir /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
+set_source_files_properties(preloading.cpp PROPERTIES
+  COMPILE_DEFINITIONS WARREN_PRELOAD_LIBRARY="${library_dir}/libwarren_preload.so")
+add_dependencies(warren warren_preload)
 target_precompile_headers(warren REUSE_FROM warren_common)
 # Libraries that only their headers' users need would still be loaded at each start.
 target_link_options(warren PRIVATE LINKER:--as-needed)

@@ -33,6 +33,7 @@ struct RunArguments {
   Path mount;
   std::string listen;
   unsigned local_nodes = 1;
+  bool preload = false;
   NodeOptions node;  // What all its nodes share.
   std::vector<std::string> command;
 };

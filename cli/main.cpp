@@ -132,6 +132,8 @@ void add_run(CLI::App& parent, Command& chosen, const std::vector<std::string>& 
       ->type_name("ID");
   app.add_option("--listen", arguments->listen, "The coordinator's endpoint [any port]")
       ->type_name("tcp://HOST:PORT");
+  app.add_flag("--preload", arguments->preload,
+               "Take the command's reads and writes past the kernel");
   add_node_options(app, arguments->node);
   app.footer("After the options: -- COMMAND [ARGUMENT...]");
   app.parse_complete_callback([command] {

@@ -8,6 +8,7 @@
 
 #include "local_job.h"
 #include "node_client.h"
+#include "preloading.h"
 #include "rendezvous.h"
 #include "warren/mounts.h"
 #include "warren/text.h"
@@ -34,6 +35,7 @@ class Run {
   Run(const RunArguments& arguments, const LaunchedTask& task)
       : arguments_(arguments),
         task_(task),
+        preloads_(arguments.preload ? preload_list() : ""),
         global_path_(resolve_mountpoint(arguments.global)),
         global_(task.tasks > 1 ? uncovered(arguments.global) : arguments.global),
         job_(arguments, global_) {
@@ -126,6 +128,7 @@ class Run {
     export_variable("WARREN_MOUNTS",
                     absl::StrJoin(job_.mounts(), ":",
                                   [](std::string* out, const Path& path) { *out += path; }));
+    if (arguments_.preload) export_variable("LD_PRELOAD", preloads_);
     const Path directory = starting_directory();
     if (!directory.empty()) export_variable("PWD", directory);
     const auto started = attempt([&] { return start_command(command_in(directory), directory); });
@@ -196,6 +199,7 @@ class Run {
 
   const RunArguments& arguments_;
   LaunchedTask task_;
+  std::string preloads_;
   Path global_path_;
   GlobalDir global_;
   LocalJob job_;

@@ -7,11 +7,6 @@
 #include <sys/random.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
-#ifdef __x86_64__
-#include <xxh_x86dispatch.h>  // Picks the widest vector unit at run time.
-#else
-#include <xxhash.h>
-#endif
 
 #include <array>
 #include <climits>
@@ -141,10 +136,6 @@ uint64_t random_number() {
   uint64_t number = 0;
   check(::getrandom(&number, sizeof number, 0), "getrandom");
   return number;
-}
-
-uint64_t checksum(Bytes data, uint64_t seed) {
-  return XXH3_64bits_withSeed(data.data(), data.size(), seed);
 }
 
 std::string clock_domain() {

@@ -15,10 +15,12 @@ const Inode& FileRequests::regular_file(FileId file) const {
 void FileRequests::report(NodeId node, const pb::Report& report) {
   Stamp latest;
   for (const pb::Written& written : report.written()) {
-    for (const Extent& extent : decode(written.extents())) {
+    const std::vector<Extent> extents = decode(written.extents());
+    for (const Extent& extent : extents) {
       require(!extent.is_hole(), EBADMSG);
       latest = std::max(latest, extent.stamp);
     }
+    overlaps_.check(node, written, extents);
   }
   job_.ledger.observe(latest);
   // A new coordinator hears unanswered requests again, and their news must not undo what followed.
@@ -156,6 +158,7 @@ void FileRequests::release(const pb::Handle& handle, bool dirty) {
   if (job_.state.openers(file).writing_nodes == 0) job_.commits.commit(file);
   job_.ledger.record_with([&](pb::Event& event) { *event.mutable_released() = handle; });
   job_.recalls.on_released(NodeId{handle.node()}, file);
+  overlaps_.on_released(file);
   locks_.wake_waiters(file);
 }
 

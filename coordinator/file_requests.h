@@ -1,5 +1,6 @@
 #pragma once
 
+#include "close_overlaps.h"
 #include "lock_requests.h"
 #include "salvage.h"
 #include "stage_syncs.h"
@@ -10,7 +11,7 @@ namespace warren {
 class FileRequests {
  public:
   FileRequests(Context& context, LockRequests& locks)
-      : job_(context), locks_(locks), salvage_(context), stage_syncs_(context) {}
+      : job_(context), locks_(locks), salvage_(context), stage_syncs_(context), overlaps_(context) {}
 
   void report(NodeId node, const pb::Report& report);
   void open(const CallPtr& call, FileId file, const pb::Open& request);
@@ -42,6 +43,7 @@ class FileRequests {
   LockRequests& locks_;
   Salvage salvage_;
   StageSyncs stage_syncs_;
+  CloseOverlaps overlaps_;
 };
 
 }  // namespace warren

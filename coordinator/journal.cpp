@@ -3,6 +3,7 @@
 #include <boost/endian/arithmetic.hpp>
 #include <cstring>
 
+#include "warren/checksum.h"
 #include "warren/posix.h"
 
 namespace warren {

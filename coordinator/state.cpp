@@ -76,6 +76,9 @@ void State::apply(const pb::Event& event) {
       return on_displaced(BodyId{event.displaced()});
     case pb::Event::kAbandoned:
       return on(event.abandoned());
+    case pb::Event::kNoted:
+      if (job_.conflicts_size() < kMostNotes) job_.add_conflicts(event.noted());
+      return;
     case pb::Event::kLost:
       if (job_.losses_size() < kMostNotes) job_.add_losses(event.lost());
       return;

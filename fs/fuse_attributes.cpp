@@ -75,6 +75,8 @@ void ask_for_xattrs(fuse_req_t request, fuse_ino_t file, Reply reply) {
 }
 
 void on_getxattr(fuse_req_t request, fuse_ino_t file, const char* name, size_t room) {
+  if (std::string_view(name) == preload::kProbe && room == 0)
+    return void(fuse_reply_xattr(request, 0));
   // The kernel asks before writes, to take the capabilities away. Global's kernel does that too.
   if (const OpenFilePtr open = FuseServer::of(request).node.files().find(FileId{file});
       open && open->writers > 0 && std::string_view(name) == "security.capability") {

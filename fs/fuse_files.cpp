@@ -51,7 +51,8 @@ int32_t choose_bypass(FuseServer& server, const Handle& handle, const pb::Reply&
 }
 
 void release(FuseServer& server, HandleId id) {
-  const OpenFile& file = *server.node.files().find(id)->file;
+  OpenFile& file = *server.node.files().find(id)->file;
+  if (file.handles == 1) server.permits.revoke(file);
   if (file.handles == 1 && server.backings.contains(file.id)) {
     server.session.remove_backing(server.backings.extract(file.id).mapped());
   }
@@ -65,6 +66,7 @@ void open(fuse_req_t request, pb::Request question, const fuse_file_info& given)
     if (!opened) return call->answer()(opened);
     fuse_file_info info = given;
     Handle& handle = *server.node.files().find(opened->handle);
+    if (handle.append) server.permits.revoke(*handle.file);
     choose_caching(server, handle, opened->reply, info);
     const int32_t backing = choose_bypass(server, handle, opened->reply);
     // With direct I/O, reads and writes still come here.
@@ -140,10 +142,12 @@ void on_read(fuse_req_t request, fuse_ino_t /*file*/, size_t size, off_t offset,
   const Handle* handle = server.node.files().find(HandleId{info->fh});
   if (handle == nullptr) return void(fuse_reply_err(request, EBADF));
   const Range range{to_offset(offset), std::min(to_offset(offset) + Size{size}, kMaxOffset)};
+  // The kernel names a lock owner only when it reads straight into an application's buffer.
+  const bool for_cache = info->lock_owner == 0;
+  if (for_cache) server.permits.on_paged_in(*handle->file);
   if (const auto source = Reader::plain_source(*handle->file))
     return splice_from(server, request, source, range);
-  // The kernel names a lock owner only when it reads straight into an application's buffer.
-  server.node.reader().read(handle->file, range, info->lock_owner == 0,
+  server.node.reader().read(handle->file, range, for_cache,
                             server.call(request)->answer(reply_slices));
 }
 
@@ -158,6 +162,7 @@ void on_write(fuse_req_t request, fuse_ino_t file, const char* /*elsewhere*/, si
                             .from_mapping = mapped,
                             .unprivileged = server.session.drops_privileges()};
   const Handle* handle = server.node.files().find(write.handle);
+  if (handle != nullptr && handle->through_cache) server.permits.on_cached_write(*handle->file);
   const bool through = handle != nullptr && handle->file->write_through;
   const bool syncs = through || (!mapped && (info->flags & O_DSYNC) != 0);
   const bool written = server.node.writer().write_at_once(write);
@@ -179,6 +184,7 @@ void on_write(fuse_req_t request, fuse_ino_t file, const char* /*elsewhere*/, si
 
 void on_flush(fuse_req_t request, fuse_ino_t /*file*/, fuse_file_info* info) {
   FuseServer& server = FuseServer::of(request);
+  server.permits.revoke(*server.node.files().find(HandleId{info->fh})->file);
   server.node.flush(HandleId{info->fh}, info->lock_owner, server.call(request)->answer());
 }
 

@@ -49,7 +49,8 @@ fuse_entry_param FuseServer::entry_of(const pb::Reply& reply) const {
   entry.attr.st_mtim = to_timespec(attr.mtime());
   entry.attr.st_ctim = to_timespec(attr.ctime());
   if (const OpenFilePtr file = node.files().find(FileId{reply.file()});
-      file && file->alone && file->handles > 0 && RequestId{reply.id()} >= file->changed_before) {
+      file && file->alone && file->handles > 0 && !file->is_written_past_kernel() &&
+      RequestId{reply.id()} >= file->changed_before) {
     entry.attr_timeout = 1;
     file->kernel_keeps_attrs = true;
   }
@@ -61,6 +62,7 @@ fuse_lowlevel_ops fuse_operations() {
   add_name_operations(operations);
   add_attribute_operations(operations);
   add_file_operations(operations);
+  add_preload_operations(operations);
   return operations;
 }
 

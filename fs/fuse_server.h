@@ -2,7 +2,7 @@
 
 #include "fuse_call.h"
 #include "fuse_session.h"
-#include "node.h"
+#include "permits.h"
 #include "warren/global_dir.h"
 
 namespace warren {
@@ -12,6 +12,7 @@ struct FuseServer {
   EventLoop& loop;
   FuseSession& session;
   Node& node;
+  Permits& permits;
   const GlobalDir& global;
   // The ctime of each file when the kernel last cached pages of it.
   absl::flat_hash_map<FileId, int64_t> cached_versions;
@@ -39,5 +40,6 @@ fuse_lowlevel_ops fuse_operations();
 void add_name_operations(fuse_lowlevel_ops& operations);
 void add_attribute_operations(fuse_lowlevel_ops& operations);
 void add_file_operations(fuse_lowlevel_ops& operations);
+void add_preload_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace warren

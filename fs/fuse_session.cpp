@@ -134,6 +134,7 @@ void FuseSession::receive() {
   }
   inspect(length, {static_cast<const char*>(parts[1].iov_base),
                    std::max<size_t>(length, kWriteHeaders) - kWriteHeaders});
+  options_.on_request();
   const fuse_buf buffer{.size = static_cast<size_t>(length), .mem = request_.data()};
   fuse_session_process_buf(session_, &buffer);
   if (std::exchange(initialising_, false)) options_.on_serving();

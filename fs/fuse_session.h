@@ -18,6 +18,7 @@ class FuseSession final : public KernelCaches {
     std::string source;  // As the mount table shows it.
     bool allow_other = false;
     std::function<MutableBytes()> landing_zone;
+    Task on_request;  // Before each is handled.
     Task on_serving;
     Task on_unmounted;
     FileId root = FileId::root;  // The directory that the kernel knows as its root.
@@ -38,7 +39,6 @@ class FuseSession final : public KernelCaches {
   void mount(const fuse_lowlevel_ops& operations, void* userdata, Options options);
   // Whatever still uses the mount gets errors.
   void unmount();
-  bool is_mounted() const { return mounted_; }
 
   // About the request that is being dispatched.
   Bytes write_data() const { return write_data_; }

@@ -29,12 +29,13 @@ Link::Options Node::link_options() const {
 }
 
 void Node::complete(pb::Request& request) {
+  writer_.lanes().collect();
   reporter_.fill(request);
   request.set_stage_full(writer_.is_throttled());
   request.set_written(writer_.written().bytes);
   request.set_copied_to(raw(copier_.copied_to()));
   if (replaying_) request.mutable_report()->set_replayed(true);
-  if (!replaying_) request.set_watermark(raw(link_.heard()));
+  if (!replaying_ && !writer_.lanes().is_collecting()) request.set_watermark(raw(link_.heard()));
 }
 
 void Node::on_welcome(const pb::Welcome& welcome) {
@@ -59,13 +60,13 @@ void Node::on_welcome(const pb::Welcome& welcome) {
 void Node::join(const pb::Welcome& welcome) {
   self_ = NodeId{welcome.node()};
   peers_.set_identity(welcome.job_nonce(), self_);
-  writer_.start(self_, Offset{welcome.max_file_size()});
+  writer_.start(self_, Offset{welcome.max_file_size()}, !options_.profile.wants_partner());
   clock_.observe(stamp_from(welcome.reported_through()));
   for (StagedWrite write : stage_.found().writes) {
     clock_.observe(write.extent.stamp);
     write.extent.node = self_;
     if (raw(write.extent.stamp) > welcome.reported_through()) {
-      reporter_.add(write.file, write.extent, false, false);
+      reporter_.add(write.file, write.extent, {});
     }
   }
   stage_.start(welcome.job_nonce(), SegmentId{welcome.last_segment()},
@@ -153,6 +154,7 @@ void Node::sync_stage(int64_t through) {
 // What the coordinator stamped must lie in the past when the call returns, as for a write.
 Link::Answer Node::after_clock(Link::Answer answer) {
   return [this, answer = std::move(answer)](const Result<pb::Reply>& reply) {
+    writer_.lanes().collect();
     if (!reply || !reply->write_through())
       return writer_.outwait_clock([answer, reply] { answer(reply); });
     sync_to_global(FileId{reply->file()}, [answer, reply](const Result<void>& synced) {
@@ -162,7 +164,6 @@ Link::Answer Node::after_clock(Link::Answer answer) {
 }
 
 RequestId Node::ask(pb::Request request, Link::Answer answer) {
-  const RequestId id = link_.next_request();
   const pb::SetAttr& set_attr = request.set_attr();
   if (request.has_rename() || request.remove().directory() || request.has_set_xattr() ||
       set_attr.change().has_mode() || set_attr.change().has_uid() || set_attr.change().has_gid()) {
@@ -179,9 +180,9 @@ RequestId Node::ask(pb::Request request, Link::Answer answer) {
     const FileId file{request.has_allocate() ? request.allocate().span().file() : set_attr.file()};
     files_.resize(file, std::move(request), std::move(answer));
   } else {
-    files_.call(std::move(request), std::move(answer));
+    return files_.call(std::move(request), std::move(answer));
   }
-  return id;
+  return {};
 }
 
 void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
@@ -209,6 +210,7 @@ void Node::await_partner(FileId file, Callback<void> done) {
 
 void Node::flush(HandleId id, uint64_t lock_owner, Callback<void> done) {
   const Handle* handle = files_.find(id);
+  if (handle->file->has_lost_writes) done = [done](const Result<void>&) { done(Error{EIO}); };
   if (!handle->dirty) return files_.flush(id, lock_owner, std::move(done));
   await_partner(handle->file->id, [=, this, done = std::move(done)](const Result<void>& safe) {
     if (files_.find(id) == nullptr) return done(safe);
@@ -223,6 +225,8 @@ void Node::sync_to_global(FileId file, Callback<void> done) {
 }
 
 void Node::sync(FileId file, Callback<void> done) {
+  if (const OpenFilePtr open = files_.find(file); open && open->has_lost_writes)
+    return done(Error{EIO});
   if (!options_.sync_to_stage) return sync_to_global(file, std::move(done));
   pb::Request request;
   request.mutable_sync()->set_file(raw(file));

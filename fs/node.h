@@ -30,7 +30,7 @@ class Node final : private Link::Observer {
   Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& global,
        KernelCaches& kernel, const MakeMover& make_mover, Options options);
 
-  // Any request but an open or a close.
+  // Any request but an open or a close. Returns its id, if it is one that can be cancelled.
   RequestId ask(pb::Request request, Link::Answer answer);
   void open(pb::Request request, Callback<OpenFiles::Opened> done);
   // One of the handle's descriptors is being closed.
@@ -44,6 +44,7 @@ class Node final : private Link::Observer {
   Reader& reader() { return reader_; }
   Writer& writer() { return writer_; }
   const Link& link() const { return link_; }
+  NodeId id() const { return self_; }
   bool has_joined() const { return self_ != NodeId{}; }
 
  private:

@@ -152,14 +152,15 @@ class Service final : public NodeService {
 
   void mount(const Result<pb::Reply>& attached) {
     if (ended_ || terminating_) return;
-    server_.emplace(FuseServer{loop_, session_, *node_, parts_.global});
+    permits_.emplace(*node_, *stage_, session_);
+    server_.emplace(FuseServer{loop_, session_, *node_, *permits_, parts_.global});
     const auto mounted = attempt([&] {
       if (!attached) throw Failure(attached.error());
       const pb::Limits& limits = attached->limits();
       if (limits.view().quota() != 0) node_->writer().allowance().enforce();
       session_.mount(fuse_operations(), &*server_,
                      {options_.mountpoint, control_path(), options_.allow_other,
-                      [this] { return stage_->landing_zone(); }, on_ready_, [this] { finish(); },
+                      [this] { return stage_->landing_zone(); }, [this] { node_->writer().lanes().collect(); }, on_ready_, [this] { finish(); },
                       std::max(FileId{limits.root()}, FileId::root), limits.rules().read_only()});
     });
     if (mounted) return;
@@ -170,6 +171,11 @@ class Service final : public NodeService {
     });
   }
 
+  void unmount() {
+    if (permits_) permits_->close();
+    session_.unmount();
+  }
+
   void drain(Callback<void> done) {
     pb::Request request;
     request.mutable_drain();
@@ -178,13 +184,13 @@ class Service final : public NodeService {
 
   void finish() {
     if (std::exchange(finishing_, true)) return;
-    session_.unmount();
+    unmount();
     drain([this](const Result<void>& drained) { drained ? leave() : end(drained); });
   }
 
   void end(Result<void> result) {
     if (std::exchange(ended_, true)) return;
-    session_.unmount();
+    unmount();
     const bool removable = has_left_ || (is_new_ && !node_->has_joined());
     if (!result && !removable && node_->has_joined()) {
       result = Error{result.error().errnum,
@@ -276,6 +282,7 @@ class Service final : public NodeService {
   FuseSession session_;
   std::optional<Stage> stage_;
   std::optional<Node> node_;
+  std::optional<Permits> permits_;
   std::optional<FuseServer> server_;
   std::optional<ControlServer> control_;
   Instant started_;

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "preload/protocol.h"
 #include "served_pages.h"
 #include "warren/mover.h"
 
@@ -45,7 +46,28 @@ struct OpenFile {
   std::optional<ServedPages> served;
   bool trimming_served = false;
   bool kernel_keeps_attrs = false;
+  bool paged_in = false;  // The kernel has read pages into its cache.
+  bool written_through_cache = false;
   absl::flat_hash_set<uint64_t> lock_owners;
+
+  // For preloaded programs.
+  struct Permit {
+    preload::Permit* shared;
+    uint64_t key;
+    bool writes = false;
+    bool unprivileged = false;
+  };
+  std::optional<Permit> permit;
+  bool has_lost_writes = false;  // To damage in the memory that they share.
+
+  bool is_written_past_kernel() const { return permit && permit->writes; }
+  void outdate_permit_view() const {
+    if (permit) permit->shared->view = 0;
+  }
+  void drop_view() {
+    view.reset();
+    outdate_permit_view();
+  }
 };
 using OpenFilePtr = std::shared_ptr<OpenFile>;
 

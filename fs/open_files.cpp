@@ -29,7 +29,7 @@ void OpenFiles::stop_using(const OpenFilePtr& file) {
 void OpenFiles::lose_solitude(OpenFile& file) {
   file.alone = false;
   ++file.sharings;
-  file.view.reset();
+  file.drop_view();
 }
 
 void OpenFiles::learn(OpenFile& file, const pb::Reply& reply) {
@@ -37,7 +37,7 @@ void OpenFiles::learn(OpenFile& file, const pb::Reply& reply) {
   if (!reply.alone()) return lose_solitude(file);
   if (RequestId{reply.id()} < file.changed_before || file.resizing > 0) return;
   // An outsider has changed it.
-  if (file.size != Offset{reply.attr().size()}) file.view.reset();
+  if (file.size != Offset{reply.attr().size()}) file.drop_view();
   file.alone = true;
   file.size = Offset{reply.attr().size()};
 }
@@ -77,7 +77,7 @@ void OpenFiles::open(pb::Request request, Callback<Opened> done) {
       return done(reply.error());
     }
     const OpenFilePtr file = known ? known : use(FileId{reply->file()});
-    file->view.reset();  // Close-to-open, for changes from outside the job.
+    file->drop_view();  // Close-to-open, for changes from outside the job.
     if (!known) {
       lose_solitude(*file);
       file->write_through = reply->write_through();

@@ -124,12 +124,12 @@ void PartnerCopier::copy_more() {
   }
   if (segment == nullptr) return;
   const Cursor from =
-      segment->id() == cursor_.segment ? cursor_ : Cursor{segment->id(), Segment::kHeaderSize, {}};
+      segment->id() == cursor_.segment ? cursor_ : Cursor{segment->id(), records::kHeaderSize, {}};
   const Size size = size_of(segment->memory());
   std::vector<pb::Replica> messages;
   add_patches(*segment, from.data_end, segment->data_end(), messages);
   add_patches(*segment, segment->slots_begin(), size - from.slots_size, messages);
-  add_patches(*segment, {}, Segment::kHeaderSize, messages);
+  add_patches(*segment, {}, records::kHeaderSize, messages);
   send(std::move(messages), [this, to = Cursor{segment->id(), segment->data_end(),
                                                size - segment->slots_begin()}] { cursor_ = to; });
 }

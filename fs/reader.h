@@ -7,6 +7,14 @@ namespace warren {
 // The read path: global's bytes, with the staged ones of all nodes laid over them.
 class Reader {
  public:
+  using ViewPtr = std::shared_ptr<View>;
+  // Data moves while it is being looked for, so a miss is a reason to ask again, for a while.
+  struct Patience {
+    Instant since;
+    int attempts = 0;
+    int misses_in_place = 0;
+  };
+
   Reader(Scheduler& scheduler, OpenFiles& files, Fragments& fragments, GlobalFiles& global);
 
   // The parts follow each other, and are short only where the file ends. `for_cache` says that the
@@ -18,15 +26,11 @@ class Reader {
   void seek(const OpenFilePtr& file, Offset offset, int whence, const Callback<Offset>& done);
   // Opens the file on global along with the application's open, if the answer to that says where.
   void prepare(const OpenFilePtr& file, const pb::Reply& reply, Callback<void> done);
+  // Where the start of the range is.
+  void find_view(const OpenFilePtr& file, Range range, Patience patience,
+                 const Callback<ViewPtr>& done);
 
  private:
-  using ViewPtr = std::shared_ptr<View>;
-  // Data moves while it is being looked for, so a miss is a reason to ask again, for a while.
-  struct Patience {
-    Instant since;
-    int attempts = 0;
-    int misses_in_place = 0;
-  };
   struct Reading {
     OpenFilePtr file;
     Range rest;
@@ -36,8 +40,6 @@ class Reader {
   };
   using ReadingPtr = std::shared_ptr<Reading>;
 
-  void find_view(const OpenFilePtr& file, Range range, Patience patience,
-                 const Callback<ViewPtr>& done);
   void make_view(const OpenFilePtr& file, const pb::Reply& reply, Patience patience,
                  const Callback<ViewPtr>& done);
   bool try_again(Patience& patience, const Error& error, bool may_move, Task again);

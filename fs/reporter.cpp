@@ -16,12 +16,13 @@ Reporter::Reporter(Scheduler& scheduler, Stage& stage, Task send)
         if (urgent_ || !files_.empty()) send_();
       }) {}
 
-void Reporter::add(FileId file, const Extent& extent, bool may_join, bool unprivileged) {
+void Reporter::add(FileId file, const Extent& extent, Origin origin) {
   if (!alarm_.is_set()) alarm_.ring_within(kReportDelay);
   if ((bytes_ += extent.range.length()) >= kBytesPerReport) send_soon();
   Unreported& unreported = files_[file];
-  unreported.unprivileged = unreported.unprivileged || unprivileged;
-  if (may_join && !unreported.extents.empty()) {
+  unreported.unprivileged = unreported.unprivileged || origin.unprivileged;
+  unreported.clock_error = std::max(unreported.clock_error, origin.clock_error);
+  if (origin.may_join && !unreported.extents.empty()) {
     Extent& last = unreported.extents.back();
     if (last.range.end == extent.range.begin &&
         last.address + last.range.length() == extent.address) {
@@ -31,7 +32,7 @@ void Reporter::add(FileId file, const Extent& extent, bool may_join, bool unpriv
     }
   }
   unreported.extents.push_back(extent);
-  if (++extent_count_ == kExtentsPerReport) send_();
+  if (++extent_count_ >= kExtentsPerReport) send_();
 }
 
 void Reporter::send_soon() {
@@ -60,6 +61,7 @@ void Reporter::fill(pb::Request& request) {
     pb::Written& written = *rest_.add_written();
     written.set_file(raw(file));
     written.set_unprivileged(unreported.unprivileged);
+    written.set_clock_error(unreported.clock_error.count());
     encode(unreported.extents, *written.mutable_extents());
   }
   if (rest_.ByteSizeLong() != 0) request.mutable_report()->Swap(&rest_);

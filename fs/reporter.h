@@ -10,11 +10,16 @@ namespace warren {
 // request overtakes a write that came before it.
 class Reporter {
  public:
+  struct Origin {
+    bool may_join = false;  // No other node can write between this write and the last.
+    bool unprivileged = false;
+    Duration clock_error{};  // Its stamp may be so far ahead of its return.
+  };
+
   // `send` makes a request for no other reason than to carry the report.
   Reporter(Scheduler& scheduler, Stage& stage, Task send);
 
-  // Writes may be joined while no other node can write between them.
-  void add(FileId file, const Extent& extent, bool may_join, bool unprivileged);
+  void add(FileId file, const Extent& extent, Origin origin);
   void note_reopened(HandleId handle);
   void note_appended(FileId file);
   void report_sealed(const std::vector<SegmentId>& segments);
@@ -25,6 +30,7 @@ class Reporter {
   struct Unreported {
     std::vector<Extent> extents;
     bool unprivileged = false;
+    Duration clock_error{};
   };
 
   Stage& stage_;

@@ -80,10 +80,7 @@ void Stage::prepare_spares() {
          spares_.size() + preparing_ < wanted_spares_ && allocated_ + segment_size_ <= capacity_) {
     ++preparing_;
     allocated_ += segment_size_;
-    Path path;
-    do {
-      path = Segment::file_in(dir_, ++files_made_);
-    } while (std::filesystem::exists(path));
+    while (std::filesystem::exists(Segment::file_in(dir_, ++files_made_))) continue;
     const auto on_made = [this, size = segment_size_](Result<std::unique_ptr<Segment>> made) {
       --preparing_;
       names_synced_ = false;
@@ -97,7 +94,8 @@ void Stage::prepare_spares() {
       prepare_spares();
       on_room_();
     };
-    scheduler_.in_background([path, size = segment_size_] { return Segment::create(path, size); },
+    scheduler_.in_background([dir = dir_, number = files_made_,
+                              size = segment_size_] { return Segment::create(dir, number, size); },
                              on_made);
   }
 }
@@ -116,20 +114,48 @@ void Stage::on_disk_full(const Error& error, Size wanted) {
   });
 }
 
-void Stage::seal() {
-  if (current_ != nullptr) newly_sealed_.push_back(std::exchange(current_, nullptr)->id());
+void Stage::seal(const Segment& segment) {
+  in_use_.at(segment.id()).sealed = true;
+  newly_sealed_.push_back(segment.id());
 }
 
-bool Stage::roll() {
-  seal();
-  if (spares_.empty()) return false;
-  current_ = spares_.back().get();
+void Stage::seal() {
+  if (current_ != nullptr) seal(*std::exchange(current_, nullptr));
+  for (const Segment* segment : std::exchange(taken_back_, {})) seal(*segment);
+}
+
+Segment* Stage::begin_segment() {
+  if (spares_.empty()) return nullptr;
+  Segment* segment = spares_.back().get();
   last_id_ = successor(last_id_);
-  current_->begin(last_id_, job_nonce_);
-  in_use_[last_id_].segment = share(std::move(spares_.back()));
+  segment->begin(last_id_, job_nonce_);
+  in_use_[last_id_] = {share(std::move(spares_.back())), false};
   spares_.pop_back();
   prepare_spares();
-  return true;
+  return segment;
+}
+
+void Stage::roll() {
+  if (current_ != nullptr) seal(*current_);
+  current_ = begin_segment();
+}
+
+Segment* Stage::lend(Size room, SegmentId preferred) {
+  if (room > room_in_spare()) return nullptr;
+  std::stable_partition(taken_back_.begin(), taken_back_.end(),
+                        [&](const Segment* segment) { return segment->id() != preferred; });
+  while (!taken_back_.empty()) {
+    Segment* segment = taken_back_.back();
+    taken_back_.pop_back();
+    if (size_of(segment->free_space()) >= room) return segment;
+    seal(*segment);
+  }
+  if (spares_.empty()) look_further_ahead(room);
+  return begin_segment();
+}
+
+void Stage::take_back(Segment& segment) {
+  full_ || segment.is_busy() ? seal(segment) : taken_back_.push_back(&segment);
 }
 
 MutableBytes Stage::landing_zone() {
@@ -142,16 +168,23 @@ MutableBytes Stage::landing_zone() {
   return size_of(current_->free_space()) >= kLargestWrite ? current_->free_space() : MutableBytes{};
 }
 
-bool Stage::has_room_for(Size size) {
-  const Size each = segment_size_ - Segment::kHeaderSize - Segment::kSlotSize;
-  const Size here = current_ != nullptr ? size_of(current_->free_space()) : Size{};
-  if (here + each * spares_.size() >= size) return true;
+void Stage::look_further_ahead(Size wanted) {
   // The look-ahead grows each time that a writer catches up with it.
   if (spares_.empty() && !in_use_.empty() && std::exchange(caught_up_at_, last_id_) != last_id_) {
     wanted_spares_ = std::min<size_t>(wanted_spares_ * 2, kLookAhead.bytes / segment_size_.bytes);
   }
-  wanted_spares_ = std::max<size_t>(wanted_spares_, size.bytes / each.bytes + 1);
+  wanted_spares_ = std::max<size_t>(wanted_spares_, wanted.bytes / room_in_spare().bytes + 1);
   prepare_spares();
+}
+
+Size Stage::room_in_spare() const {
+  return segment_size_ - records::kHeaderSize - records::kSlotSize;
+}
+
+bool Stage::has_room_for(Size size) {
+  const Size here = current_ != nullptr ? size_of(current_->free_space()) : Size{};
+  if (here + room_in_spare() * spares_.size() >= size) return true;
+  look_further_ahead(size);
   if (preparing_ == 0) {
     seal();
     full_ = true;
@@ -184,6 +217,11 @@ void Stage::read(const Extent& extent, Slices& slices) const {
   }
 }
 
+const Segment* Stage::holding(const Extent& extent) const {
+  const InUse* found = lookup(in_use_, segment_of(extent.address));
+  return found != nullptr && found->segment->number() != 0 ? found->segment.get() : nullptr;
+}
+
 const Segment* Stage::first_from(SegmentId id) const {
   const auto found = in_use_.lower_bound(id);
   return found != in_use_.end() ? found->second.segment.get() : nullptr;
@@ -201,9 +239,9 @@ void Stage::sync(const Callback<void>& done) {
   for (const auto& [id, entry] : in_use_) {
     if (entry.synced) continue;
     segments.push_back(entry.segment);
-    if (entry.segment.get() != current_) finished.push_back(id);
+    if (entry.sealed) finished.push_back(id);
   }
-  const uint64_t files = files_made_;
+  const uint32_t files = files_made_;
   const Address covered = end();
   const auto work = [segments, dir = names_synced_ ? Path() : dir_] {
     for (const auto& segment : segments) segment->sync();
@@ -222,22 +260,22 @@ void Stage::sync(const Callback<void>& done) {
 std::vector<SegmentId> Stage::sealed() const {
   std::vector<SegmentId> ids;
   for (const auto& [id, entry] : in_use_) {
-    if (entry.segment.get() != current_) ids.push_back(id);
+    if (entry.sealed) ids.push_back(id);
   }
   return ids;
 }
 
 void Stage::free(SegmentId id) {
   const InUse* entry = lookup(in_use_, id);
-  if (entry == nullptr || entry->segment.get() == current_) return;
+  if (entry == nullptr || !entry->sealed) return;
   entry->segment->mark_free();
   in_use_.extract(id);
 }
 
 void Stage::recycle(std::unique_ptr<Segment> segment) {
   const Size size = size_of(segment->memory());
-  if (size == segment_size_ && allocated_ <= capacity_ &&
-      segment_size_ * spares_.size() < kMostKept) {
+  if (size == segment_size_ && segment->number() != 0 && !segment->is_busy() &&
+      allocated_ <= capacity_ && segment_size_ * spares_.size() < kMostKept) {
     spares_.push_back(std::move(segment));
   } else {
     ::unlink(segment->path().c_str());

@@ -11,7 +11,7 @@ namespace warren {
 // and reused once the coordinator has freed them. It never holds more than its capacity.
 class Stage {
  public:
-  static constexpr Size kLargestWrite = 1_MiB;
+  static constexpr Size kLargestWrite = records::kLargestWrite;
 
   // What earlier processes left.
   struct Found {
@@ -41,6 +41,8 @@ class Stage {
   // Appends one part to `slices`. Throws ENODATA if the bytes are gone, EBADMSG if they are
   // damaged.
   void read(const Extent& extent, Slices& slices) const;
+  // The segment in which other processes can read the extent, or null.
+  const Segment* holding(const Extent& extent) const;
   // The first segment in use with that id or a later one, or null.
   const Segment* first_from(SegmentId id) const;
   // Beyond every write so far.
@@ -49,8 +51,13 @@ class Stage {
   void sync(const Callback<void>& done);
   Address synced_end() const { return synced_end_; }
 
+  // A segment for others to append to, if one with that room is at hand.
+  Segment* lend(Size room, SegmentId preferred);
+  void take_back(Segment& segment);
+
   // Only the drain can make room. It stays so until a good part is free.
   bool is_full() const { return full_; }
+  // Nothing more goes into the segments that are not lent.
   void seal();
   std::vector<SegmentId> take_newly_sealed() { return std::exchange(newly_sealed_, {}); }
   std::vector<SegmentId> sealed() const;
@@ -59,19 +66,25 @@ class Stage {
   bool is_empty() const { return in_use_.empty(); }
   bool is_preparing() const { return preparing_ > 0; }
   const Path& dir() const { return dir_; }
+  Size segment_size() const { return segment_size_; }
   Size capacity() const { return capacity_; }
   Size used() const { return segment_size_ * in_use_.size(); }
 
  private:
   struct InUse {
     std::shared_ptr<Segment> segment;  // Readers share it, and the last one recycles it.
+    bool sealed = true;
     bool synced = false;
   };
 
   void adopt(const Path& path);
   std::shared_ptr<Segment> share(std::unique_ptr<Segment> segment);
   void recycle(std::unique_ptr<Segment> segment);
-  bool roll();
+  Segment* begin_segment();
+  void seal(const Segment& segment);
+  void roll();
+  void look_further_ahead(Size wanted);
+  Size room_in_spare() const;
   void prepare_spares();
   void on_disk_full(const Error& error, Size wanted);
 
@@ -85,7 +98,7 @@ class Stage {
   Task on_room_;
 
   Size allocated_;
-  uint64_t files_made_ = 0;
+  uint32_t files_made_ = 0;
   size_t preparing_ = 0;
   size_t wanted_spares_ = 1;
   bool disk_full_ = false;
@@ -97,6 +110,7 @@ class Stage {
   std::vector<std::unique_ptr<Segment>> spares_;
   std::map<SegmentId, InUse> in_use_;
   Segment* current_ = nullptr;
+  std::vector<Segment*> taken_back_;  // They have room left.
   SegmentId last_id_{};
   SegmentId caught_up_at_{};
   Address synced_end_{};

@@ -19,6 +19,7 @@ Writer::Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, 
       reporter_(reporter),
       copier_(copier),
       files_(files),
+      lanes_(scheduler, stage, clock, *this),
       limit_alarm_(scheduler, [this] { on_room(); }) {}
 
 void Writer::set_limit(Size limit) {
@@ -26,7 +27,8 @@ void Writer::set_limit(Size limit) {
   if (written_ < limit_) on_room();
 }
 
-void Writer::start(NodeId self, Offset max_file_size) {
+void Writer::start(NodeId self, Offset max_file_size, bool has_lanes) {
+  has_lanes_ = has_lanes;
   self_ = self;
   max_file_size_ = max_file_size;
 }
@@ -57,28 +59,57 @@ void Writer::ask_for_allowance(const WaitingPtr& waiting) {
                  });
 }
 
-void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write) {
-  OpenFile& file = *handle.file;
-  if (!write.from_mapping && std::exchange(handle.closed_dirty, false))
-    reporter_.note_reopened(handle.id);
+void Writer::note_dirty(Handle& handle) {
+  if (std::exchange(handle.closed_dirty, false)) reporter_.note_reopened(handle.id);
   handle.dirty = true;
-  stage_.append(
-      file.id, offset, data, [this] { return clock_.next_stamp(scheduler_.now()); },
-      [&](Extent extent) {
-        extent.node = self_;
-        reporter_.add(file.id, extent, file.alone, write.unprivileged);
-        if (file.view) file.view->extents.insert(extent, [](const Extent&) {});
-      });
-  written_ += size_of(data);
-  allowance_.spend(size_of(data));
-  copier_.on_write();
-  files_.note_change(file);
-  file.size = std::max(file.size, offset + size_of(data));
+}
+
+void Writer::on_staged(OpenFile& file, Extent extent, Reporter::Origin origin) {
+  extent.node = self_;
+  written_ += extent.range.length();
+  allowance_.spend(extent.range.length());
+  file.size = std::max(file.size, extent.range.end);
+  file.outdate_permit_view();
   if (file.view) {
+    file.view->extents.insert(extent, [](const Extent&) {});
     file.view->size = file.size;
     file.view->untouched = false;
     if (file.view->extents.count() > kLargestView) file.view.reset();
   }
+  reporter_.add(file.id, extent, origin);
+  files_.note_change(file);
+}
+
+bool Writer::on_lane_write(const StagedWrite& write) {
+  const OpenFilePtr file = files_.find(write.file);
+  if (!file || !file->is_written_past_kernel() || write.extent.range.end > max_file_size_)
+    return false;
+  const Instant now = scheduler_.now();
+  // Nobody has held the write back until its stamp was surely past.
+  const Duration error = file->alone ? 0s : clock_.latest(now) - clock_.earliest(now);
+  on_staged(*file, write.extent, {file->alone, file->permit->unprivileged, error});
+  return true;
+}
+
+bool Writer::is_alone_with(FileId file) const {
+  const OpenFilePtr open = files_.find(file);
+  return open && open->alone;
+}
+
+bool Writer::allows_lanes(Size size) const {
+  return has_lanes_ && !allowance_.is_enforced() && !stage_.is_full() && written_ + size < limit_;
+}
+
+void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write) {
+  OpenFile& file = *handle.file;
+  if (!write.from_mapping) note_dirty(handle);
+  handle.dirty = true;
+  stage_.append(
+      file.id, offset, data, [this] { return lanes_.next_stamp(); },
+      [&](const Extent& extent) {
+        on_staged(file, extent, {file.alone, write.unprivileged});
+      });
+  copier_.on_write();
   if (file.served && handle.through_cache && !write.from_mapping) {
     file.served->on_write_through(offset, data);
     files_.trim_served(handle.file);

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "allowance.h"
+#include "lanes.h"
 #include "open_files.h"
 #include "partner_copier.h"
 #include "reporter.h"
@@ -11,7 +12,7 @@ namespace warren {
 
 // The write path. A write is appended to the stage and noted for the next report, and that is all,
 // unless the stage is full or another node writes the same file.
-class Writer {
+class Writer final : private Lanes::Observer {
  public:
   struct Write {
     HandleId handle{};
@@ -27,13 +28,19 @@ class Writer {
   Writer(Scheduler& scheduler, Link& link, JobClock& clock, Stage& stage, Reporter& reporter,
          PartnerCopier& copier, OpenFiles& files);
 
-  void start(NodeId self, Offset max_file_size);
+  // A partner's copy follows only one growing segment, so a node that may get one has no lanes.
+  void start(NodeId self, Offset max_file_size, bool has_lanes);
   // True if the write is done and may return. If not, nothing has happened: call `write`.
   bool write_at_once(const Write& write);
   // Copies the data if it must wait.
   void write(const Write& write, Abandoned abandoned, Callback<void> done);
   // Calls back once the job clock has surely passed every stamp that this node knows of.
   void outwait_clock(Task done);
+
+  // The next close of the handle has something to commit.
+  void note_dirty(Handle& handle);
+  Lanes& lanes() { return lanes_; }
+  Offset max_file_size() const { return max_file_size_; }
 
   // Writers wait for the drain: the stage is full, or they have reached the coordinator's limit.
   bool is_throttled() const {
@@ -54,6 +61,10 @@ class Writer {
   };
   using WaitingPtr = std::shared_ptr<Waiting>;
 
+  bool on_lane_write(const StagedWrite& write) override;
+  bool is_alone_with(FileId file) const override;
+  bool allows_lanes(Size size) const override;
+  void on_staged(OpenFile& file, Extent extent, Reporter::Origin origin);
   void stage(Handle& handle, Offset offset, Bytes data, const Write& write);
   bool fits(Offset offset, Bytes data) const;
   bool has_room(Bytes data);
@@ -69,6 +80,8 @@ class Writer {
   Reporter& reporter_;
   PartnerCopier& copier_;
   OpenFiles& files_;
+  Lanes lanes_;
+  bool has_lanes_ = false;
   NodeId self_{};
   Offset max_file_size_;
   std::deque<WaitingPtr> throttled_;

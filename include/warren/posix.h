@@ -58,7 +58,6 @@ Size page_size();
 std::string host_name();
 std::string user_name();
 uint64_t random_number();
-uint64_t checksum(Bytes data, uint64_t seed = 0);
 
 // Equal in two processes exactly if they read the same monotonic clock.
 std::string clock_domain();

@@ -4,6 +4,7 @@
 #include "targets.h"
 #include "tests/sim/scratch.h"
 #include "tests/sim/world.h"
+#include "warren/checksum.h"
 #include "warren/protocol.h"
 
 namespace warren::fuzz {

@@ -3,6 +3,7 @@
 #include "fs/segment.h"
 #include "targets.h"
 #include "tests/sim/world.h"
+#include "warren/checksum.h"
 
 namespace warren::fuzz {
 namespace {
@@ -10,7 +11,7 @@ namespace segments {
 
 enum Kind : uint8_t { kWrite, kDamage, kForgedSlot, kKinds };
 
-constexpr size_t kSize = SegmentView::kHeaderSize.bytes + 1024;
+constexpr size_t kSize = records::kHeaderSize.bytes + 1024;
 constexpr SegmentId kId{3};
 
 // Reads a segment as a node does after a restart.
@@ -22,7 +23,7 @@ class Inherited : public SegmentView {
 
 // Replaces the latest slot's fields, and gives it the checksum that they need.
 void forge_slot(const SegmentView& segment, uint64_t number, std::string fields) {
-  fields.resize(SegmentView::kSlotSize.bytes - sizeof(uint64_t));
+  fields.resize(records::kSlotSize.bytes - sizeof(uint64_t));
   const uint64_t sum = htole64(checksum(fields, uint64_t{raw(kId)} << 32U | number));
   fields.append(reinterpret_cast<const char*>(&sum), sizeof sum);
   std::copy(fields.begin(), fields.end(), &segment.memory()[segment.slots_begin().bytes]);

@@ -138,7 +138,7 @@ void NodeHost::cut_power(Duration downtime) {
     const MutableBytes memory = segment->memory();
     size_t slot_end = memory.size();
     for (const auto& [id, extent] : contents.writes) {
-      slot_end -= SegmentView::kSlotSize.bytes;
+      slot_end -= records::kSlotSize.bytes;
       if (extent.address < synced_end_ || !world_.random.percent(30)) continue;
       world_.trace("{} loses bytes {}-{} of file {}", name_, extent.range.begin.bytes,
                    extent.range.end.bytes, raw(id));

@@ -1,0 +1,319 @@
+#include "client.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "../records.h"
+#include "append.h"
+
+namespace warren::preload {
+namespace {
+
+using Purpose = Attach::Purpose;
+
+// Descriptors that are this far apart share their entries below.
+constexpr size_t kDescriptors = 256;
+constexpr size_t kMostStages = 8;
+
+size_t entry_of(int fd) { return static_cast<unsigned>(fd) % kDescriptors; }
+
+// A question to the node costs as much as a call through the mount, and may be in vain. So a
+// descriptor earns its questions by its calls: the first soon, and then one in 64 or one a MiB.
+class Credit {
+ public:
+  void earn(Size size) {
+    const uint64_t calls = 1 + size.bytes / (16_KiB).bytes;
+    balance_ =
+        static_cast<int16_t>(std::min<int64_t>(balance_ + static_cast<int64_t>(calls), kMost));
+  }
+  bool spend() {
+    if (balance_ < kFirst) return false;
+    balance_ -= kPrice;
+    return true;
+  }
+
+ private:
+  static constexpr int16_t kFirst = 8;
+  static constexpr int16_t kPrice = 64;
+  static constexpr int16_t kMost = 3 * kPrice;
+  int16_t balance_ = 0;
+};
+
+struct Attachment {
+  int fd = -1;
+  uint32_t closes = 0;
+  MappedStage* stage = nullptr;
+  Ticket ticket;
+  Offset max_file_size;
+  bool reads = false;
+  bool writes = false;
+  bool is_new = false;  // Its first lane or view is paid for.
+  bool has_view = false;
+};
+
+// A thread gets these when it first meets a warren file.
+struct Tables {
+  std::array<Attachment, kDescriptors> attachments;
+  std::array<MappedStage, kMostStages> stages;
+  size_t stages_made = 0;
+  // Left untouched until each is needed.
+  union {
+    std::array<Locate, kDescriptors> views;
+  };
+  Tables() {}  // NOLINT(modernize-use-equals-default)
+};
+
+struct Thread {
+  Tables* tables = nullptr;
+  volatile bool inside = false;
+  std::array<Credit, kDescriptors> credits;
+};
+
+// NOLINTBEGIN(*-avoid-non-const-global-variables): a library that stands in for libc has no caller
+// to keep its state.
+constinit thread_local Thread thread;
+constinit std::array<std::atomic<uint32_t>, kDescriptors> closes;
+// A child of vfork shares this memory but not the descriptors, and runs no fork handler.
+pid_t process = 0;
+pthread_key_t tables_key;
+// NOLINTEND(*-avoid-non-const-global-variables)
+
+[[gnu::constructor]] void start() {
+  const auto free_tables = [](void* tables) {
+    thread.inside = true;
+    static_cast<Tables*>(tables)->~Tables();
+    ::munmap(tables, sizeof(Tables));
+  };
+  if (::pthread_key_create(&tables_key, free_tables) != 0) return;
+  process = ::getpid();
+  ::pthread_atfork(nullptr, nullptr, [] { process = ::getpid(); });
+}
+
+// Keeps signal handlers out, and errno as it was.
+class Entry {
+ public:
+  Entry() : nested_(thread.inside), errnum_(errno) {
+    thread.inside = true;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry() {
+    errno = errnum_;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    thread.inside = nested_;
+  }
+  bool is_nested() const { return nested_; }
+
+ private:
+  bool nested_;
+  int errnum_;
+};
+
+bool is_on_warren(int fd) { return ::fgetxattr(fd, kProbe, nullptr, 0) == 0; }
+
+bool make_tables() {
+  if (thread.tables != nullptr) return true;
+  void* memory =
+      ::mmap(nullptr, sizeof(Tables), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return false;
+  thread.tables = new (memory) Tables;
+  ::pthread_setspecific(tables_key, memory);
+  return true;
+}
+
+MappedStage& stage_of(const Attach& answer) {
+  Tables& tables = *thread.tables;
+  for (MappedStage& stage : tables.stages) {
+    if (stage.is(answer.board)) return stage;
+  }
+  MappedStage& stage = tables.stages.at(tables.stages_made++ % kMostStages);
+  for (Attachment& attachment : tables.attachments) {
+    if (attachment.stage == &stage) attachment = {};
+  }
+  std::destroy_at(&stage);
+  return *std::construct_at(&stage, answer);
+}
+
+// What only the kernel can do stays with it.
+bool can_do_without_kernel(int flags, Purpose purpose) {
+  if (purpose == Purpose::read) return (flags & O_ACCMODE) != O_WRONLY;
+  // An asynchronous direct read would stop at the size that the kernel last knew.
+  const bool may_read_directly = (flags & O_DIRECT) != 0 && (flags & O_ACCMODE) == O_RDWR;
+  rlimit file_size{};
+  return (flags & (O_APPEND | O_DSYNC)) == 0 && !may_read_directly &&
+         ::getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur == RLIM_INFINITY;
+}
+
+Attachment* attach(int fd, Purpose purpose) {
+  const uint32_t closes_before = closes.at(entry_of(fd));
+  if (!is_on_warren(fd) || ::getpid() != process) return nullptr;
+  const int flags = static_cast<int>(::syscall(SYS_fcntl, fd, F_GETFL));
+  Attach question{purpose, ::geteuid() != 0 ? 1U : 0U};
+  const Instant asked = std::chrono::steady_clock::now();
+  if (!can_do_without_kernel(flags, purpose) || !make_tables() ||
+      ::ioctl(fd, kAttach, &question) != 0) {
+    return nullptr;
+  }
+  const Attach& answer = question;
+  // In another time namespace, this program's stamps would be wrong.
+  if (answer.now < asked || answer.now > std::chrono::steady_clock::now()) return nullptr;
+  MappedStage& stage = stage_of(answer);
+  Board* board = stage.board();
+  if (board == nullptr || answer.permit >= board->permits.size()) return nullptr;
+  Attachment& attachment = thread.tables->attachments.at(entry_of(fd));
+  attachment = {.fd = fd,
+                .closes = closes_before,
+                .stage = &stage,
+                .ticket = {board, &board->permits.at(answer.permit), answer.key, answer.file},
+                .max_file_size = answer.max_file_size,
+                .reads = (flags & O_ACCMODE) != O_WRONLY,
+                .writes = purpose == Purpose::write,
+                .is_new = true};
+  return &attachment;
+}
+
+Attachment* attached(int fd, Purpose purpose) {
+  if (thread.tables == nullptr) return nullptr;
+  Attachment& attachment = thread.tables->attachments.at(entry_of(fd));
+  const bool serves = attachment.fd == fd && attachment.closes == closes.at(entry_of(fd)) &&
+                      (purpose == Purpose::write ? attachment.writes : attachment.reads) &&
+                      attachment.ticket.holds();
+  return serves ? &attachment : nullptr;
+}
+
+bool may_try(int fd, Size size, Purpose purpose) {
+  const Entry entry;
+  if (entry.is_nested() || size == Size{} || size > kMaxOffset - Offset{}) return false;
+  Credit& credit = thread.credits.at(entry_of(fd));
+  credit.earn(size);
+  return attached(fd, purpose) != nullptr || (credit.spend() && attach(fd, purpose) != nullptr);
+}
+
+bool may_ask(Attachment& attachment) {
+  return std::exchange(attachment.is_new, false) ||
+         thread.credits.at(entry_of(attachment.fd)).spend();
+}
+
+bool write_record(Attachment& attachment, Offset offset, Bytes data) {
+  MappedStage& stage = *attachment.stage;
+  const auto append_to_lane = [&] {
+    Mapping* lane = stage.find(stage.lane);
+    return lane != nullptr && append(*lane, stage.lane.id, attachment.ticket, offset, data);
+  };
+  if (append_to_lane()) return true;
+  Lane question{size_of(data), stage.lane};
+  if (!attachment.ticket.holds() || !may_ask(attachment) ||
+      ::ioctl(attachment.fd, kLane, &question) != 0) {
+    return false;
+  }
+  stage.lane = question.segment;
+  return append_to_lane();
+}
+
+// Null unless the view says where the byte at `offset` is.
+const Locate::Piece* find_piece(Attachment& attachment, Locate& view, Offset offset) {
+  if (!attachment.has_view || attachment.ticket.permit->view != view.view ||
+      offset < view.range.begin || offset >= view.range.end) {
+    if (!may_ask(attachment)) return nullptr;
+    view.range.begin = offset;
+    attachment.has_view = ::ioctl(attachment.fd, kLocate, &view) == 0;
+    if (!attachment.has_view) return nullptr;
+  }
+  const std::span pieces(view.pieces.data(), std::min<size_t>(view.count, view.pieces.size()));
+  const auto piece = std::ranges::upper_bound(pieces, offset, {},
+                                              [](const auto& known) { return known.range.end; });
+  return piece != pieces.end() && piece->range.begin <= offset ? &*piece : nullptr;
+}
+
+// The segment may be freed and reused at any time, so it is the check afterwards that counts.
+bool copy_from(MappedStage& stage, SegmentName name, Size position, MutableBytes buffer) {
+  Mapping* segment = stage.find(name);
+  if (segment == nullptr || position + size_of(buffer) > size_of(segment->memory())) return false;
+  if (size_of(buffer) >= 64_KiB) segment->touch(position, position + size_of(buffer));
+  std::memcpy(buffer.data(), &segment->memory()[position.bytes], buffer.size());
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return records::current_id(segment->memory()) == name.id;
+}
+
+// Visits the start of the range piece by piece, and returns how far that went.
+template <class Visit>
+Size walk(int fd, Range range, Visit visit) {
+  const Entry entry;
+  Attachment* attachment = attached(fd, Purpose::read);
+  Offset at = range.begin;
+  while (attachment != nullptr && at < range.end) {
+    const auto* piece = find_piece(*attachment, thread.tables->views.at(entry_of(fd)), at);
+    if (piece == nullptr) break;
+    const Range part = piece->range.clip({at, range.end});
+    if (!visit(*attachment->stage, *piece, part)) break;
+    at = part.end;
+  }
+  return at - range.begin;
+}
+
+}  // namespace
+
+bool may_write(int fd, Size size) { return may_try(fd, size, Purpose::write); }
+bool may_read(int fd, Size size) { return may_try(fd, size, Purpose::read); }
+
+Size write(int fd, Offset offset, Bytes data) {
+  const Entry entry;
+  Attachment* attachment = attached(fd, Purpose::write);
+  if (attachment == nullptr || offset > attachment->max_file_size ||
+      size_of(data) > attachment->max_file_size - offset) {
+    return {};
+  }
+  Size done;
+  while (done < size_of(data)) {
+    const Size length = std::min(size_of(data) - done, records::kLargestWrite);
+    if (!write_record(*attachment, offset + done, data.subspan(done.bytes, length.bytes))) break;
+    done += length;
+    if (done < size_of(data)) thread.credits.at(entry_of(fd)).earn(length);
+  }
+  return done;
+}
+
+Size read(int fd, Offset offset, MutableBytes buffer) {
+  return walk(fd, {offset, offset + size_of(buffer)},
+              [&](MappedStage& stage, const Locate::Piece& piece, Range part) {
+                return copy_from(stage, piece.segment,
+                                 piece.position + (part.begin - piece.range.begin),
+                                 buffer.subspan((part.begin - offset).bytes, part.length().bytes));
+              });
+}
+
+bool has(int fd, Range range) {
+  return walk(fd, range, [](auto&&...) { return true; }) == range.length();
+}
+
+bool is_inside() { return thread.inside; }
+
+void forget(int fd) {
+  ++closes.at(entry_of(fd));
+  thread.credits.at(entry_of(fd)) = {};
+}
+
+void forget_all() {
+  for (size_t fd = 0; fd < kDescriptors; ++fd) forget(static_cast<int>(fd));
+}
+
+void hand_back(int fd, bool for_mapping) {
+  const Entry entry;
+  if (!is_on_warren(fd)) return;
+  Attach question{for_mapping ? Purpose::map : Purpose::none};
+  ::ioctl(fd, kAttach, &question);
+  struct stat status {};
+  ::fstat(fd, &status);
+}
+
+}  // namespace warren::preload

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "warren/units.h"
+
+// Reads and writes past the kernel. Each thread keeps its own permits and mappings, so there is no
+// lock for a fork or a signal to catch. These functions neither allocate nor change errno, and a
+// call from a signal handler that has interrupted one of them takes nothing.
+namespace warren::preload {
+
+// Whether calls on the descriptor are worth trying. Now and then this asks the node.
+bool may_write(int fd, Size size);
+bool may_read(int fd, Size size);
+
+// These return how much of the start they have done. The rest is for the kernel.
+Size write(int fd, Offset offset, Bytes data);
+Size read(int fd, Offset offset, MutableBytes buffer);
+// Whether `read` could do all of the range just now.
+bool has(int fd, Range range);
+
+// The library is at work on this thread, or a signal has interrupted it.
+bool is_inside();
+// Call before a descriptor's number can come to mean another file.
+void forget(int fd);
+void forget_all();
+// Ends all permits for the descriptor's file, and tells the kernel its size.
+void hand_back(int fd, bool for_mapping);
+
+}  // namespace warren::preload
