@@ -29,6 +29,7 @@ class Warren:
     nodes: int = 1
     stage: Medium = "tmpfs"
     options: tuple[str, ...] = ()
+    preload: bool = False
     program = "warren"
 
     def holding(self, load: Load) -> Self:
@@ -48,6 +49,12 @@ class Warren:
             job.finish()
 
 
+def preload_library(warren: Path) -> Path:
+    for library in warren.resolve().parent.parent.glob("lib*/**/libwarren_preload.so"):
+        return library
+    raise BenchError(f"there is no libwarren_preload.so beside {warren}; build it")
+
+
 def free_endpoint() -> str:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -65,6 +72,8 @@ class Job(Mount):
         self._stages = [site.new_directory(home, "stage") for _ in self.roots]
         self._state = site.new_directory(home, "state")
         self._running = True
+        if spec.preload:
+            self.launcher = ["env", f"LD_PRELOAD={preload_library(site.settings.warren)}"]
 
         endpoint = free_endpoint()
         self._warren("keygen", home / "key")

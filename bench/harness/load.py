@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from .mounts import Mount
+from .processes import Command
 from .site import Site
 
 Action = Literal["write", "read", "check", "evict", "stat", "list", "list-stat"]
@@ -49,7 +50,9 @@ class Load:
         ]
         return ", ".join(filter(None, parts))
 
-    def run_in(self, site: Site, action: Action, directories: list[Path]) -> float:
+    def run_in(
+        self, site: Site, action: Action, directories: list[Path], launcher: Command = ()
+    ) -> float:
         """Returns the seconds taken. Contents depend on the name, so stale data never passes."""
         options = [
             f"--record={self.record}",
@@ -61,10 +64,11 @@ class Load:
             f"--seed={zlib.crc32(directories[0].name.encode())}",
             *(["--shared"] if self.shared else []),
         ]
-        return float(site.run(site.settings.tools / "bench-load", action, *options, *directories))
+        tool = site.settings.tools / "bench-load"
+        return float(site.run(*launcher, tool, action, *options, *directories))
 
     def run(self, action: Action, mount: Mount, name: str) -> float:
-        return self.run_in(mount.site, action, mount.views(name, self.workers))
+        return self.run_in(mount.site, action, mount.views(name, self.workers), mount.launcher)
 
     def verify(self, mount: Mount, name: str) -> None:
         """Checks that the directory holds the load's files and nothing else, byte for byte."""

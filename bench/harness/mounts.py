@@ -17,6 +17,7 @@ class Mount:
 
     keeps_bytes = True
     can_flush = True
+    launcher: Command = ()  # What a program that uses it is started with.
 
     def __init__(self, site: Site, roots: list[Path]) -> None:
         self.site = site

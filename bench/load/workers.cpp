@@ -46,19 +46,23 @@ double time_workers(const Load& load, Action action) {
   if (shared == MAP_FAILED || pipe(gate.data()) != 0) err(kError, "prepare the workers");
   const std::span intervals(static_cast<Interval*>(shared), load.workers());
 
-  for (size_t worker = 0; worker < load.workers(); ++worker) {
+  const auto work = [&](size_t worker) {
+    const Timed timed = action(load, worker);
+    wait_for_the_others(gate);
+    const auto start = Clock::now();
+    timed();
+    intervals[worker] = {start, Clock::now()};
+  };
+  // This process is the first worker, because UnifyFS's client does not survive a fork.
+  for (size_t worker = 1; worker < load.workers(); ++worker) {
     const pid_t child = fork();
     if (child < 0) err(kError, "start worker %zu", worker);
     if (child == 0) {
-      const Timed timed = action(load, worker);
-      wait_for_the_others(gate);
-      const auto start = Clock::now();
-      timed();
-      intervals[worker] = {start, Clock::now()};
+      work(worker);
       std::exit(0);  // NOLINT(concurrency-mt-unsafe): a worker has one thread.
     }
   }
-  wait_for_the_others(gate);
+  work(0);
   reap_workers();
 
   const auto start = std::ranges::min(intervals, {}, &Interval::start).start;

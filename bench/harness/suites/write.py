@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from ..case import Case, Ratio
+from .. import unifyfs
+from ..case import Case, Ratio, on_each
 from ..job import MEDIA, Warren
 from ..load import SMALL_FILE_BYTES, Load
 from ..mounts import Direct, Discard, Filesystem, Mergerfs, Rclone
 from ..settings import GIB, KIB, MIB, Settings
-from ..workloads import burst_case
+from ..workloads import burst, load_case
 
 SIZES = {"100": 100, "4k": 4 * KIB, "47008": 47_008, "1m": MIB, "16m": 16 * MIB}
 
@@ -39,6 +41,10 @@ TARGETS: dict[str, Targets] = {
     "long-1m": LARGE_WRITE_TARGETS,
     "create": {"mergerfs": (None, 1)},
 }
+PRELOAD_TARGETS: dict[str, Targets] = {
+    **dict.fromkeys(("seq-100", "seq-4k"), {"direct": (None, 4), "unifyfs": (None, 10)}),
+    **dict.fromkeys(("seq-47008", "seq-1m"), {"direct": (None, 2), "unifyfs": (None, 3)}),
+}
 
 
 def make_case(name: str, load: Load) -> Case:
@@ -46,13 +52,24 @@ def make_case(name: str, load: Load) -> Case:
     jobs = [Warren(f"warren-{medium}", stage=medium) for medium in MEDIA]
     if load.workers > 1:
         jobs.append(Warren(f"warren-{load.workers}-nodes", nodes=load.workers))
-    targets = TARGETS.get(name, {})
-    ratios = [
-        Ratio("blocked_s", job.name, peer.name, *targets.get(peer.name, ()))
-        for job in jobs
-        for peer in peers
+    preloaded = [
+        replace(job, name=job.name.replace("warren", "preload"), preload=True) for job in jobs
     ]
-    return burst_case(name, load, [*peers, *jobs], ratios)
+    contenders = on_each([*peers, *jobs, *preloaded], partial(burst, load))
+    rivals = ["direct"]
+    if name.startswith("seq-"):
+        contenders.append(unifyfs.contender(load))
+        rivals.append("unifyfs")
+    ratios = [
+        Ratio("blocked_s", job.name, baseline, *targets.get(name, {}).get(baseline, ()))
+        for subjects, baselines, targets in (
+            (jobs, [peer.name for peer in peers], TARGETS),
+            (preloaded, rivals, PRELOAD_TARGETS),
+        )
+        for job in subjects
+        for baseline in baselines
+    ]
+    return load_case(name, load, contenders, ratios)
 
 
 def cases(settings: Settings) -> Iterator[Case]:
