@@ -3,6 +3,7 @@
 #include "layout_commands.h"
 #include "node_client.h"
 #include "warren/job_key.h"
+#include "warren/shortcut.h"
 
 namespace warren {
 
@@ -12,7 +13,9 @@ int coordinator_command(const CoordinatorArguments& arguments) {
     CoordinatorOptions options = arguments.options;
     if (!arguments.nodemaps.empty()) load_nodemaps(arguments.nodemaps, options);
     const GlobalDir global(uncovered(arguments.global));
-    const auto network = make_curve_network(daemon.loop(), JobKey::load(arguments.key));
+    const JobKey key = JobKey::load(arguments.key);
+    const auto network = with_shortcut(make_curve_network(daemon.loop(), key), daemon.loop(), key,
+                                       arguments.options.listen);
     const auto service =
         CoordinatorService::start(daemon.loop(), *network, global, open_global, options);
     daemon.on_stop([&] { service->hurry(); },

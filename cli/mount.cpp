@@ -3,6 +3,7 @@
 #include "node_client.h"
 #include "warren/job_key.h"
 #include "warren/mounts.h"
+#include "warren/shortcut.h"
 
 namespace warren {
 
@@ -11,7 +12,9 @@ int mount_command(const MountArguments& arguments) {
   daemon.exit(attempt([&] {
     clear_stale_mount(arguments.options.mountpoint);
     const GlobalDir global(uncovered(arguments.global));
-    const auto network = make_curve_network(daemon.loop(), JobKey::load(arguments.key));
+    const JobKey key = JobKey::load(arguments.key);
+    const auto network = with_shortcut(make_curve_network(daemon.loop(), key), daemon.loop(), key,
+                                       arguments.options.coordinator);
     const auto files = open_global_files(daemon.loop(), global);
     const auto service = NodeService::start(
         {daemon.loop(), *network, global, *files, make_mover}, arguments.options,

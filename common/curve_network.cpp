@@ -270,6 +270,10 @@ std::unique_ptr<Network> make_curve_network(EventLoop& loop, const JobKey& key) 
   return std::make_unique<CurveNetwork>(loop, key);
 }
 
+std::string address_facing(const std::string& remote_endpoint) {
+  return split_endpoint(endpoint_facing(remote_endpoint)).host;
+}
+
 std::string endpoint_facing(const std::string& remote_endpoint) {
   const AddressList remote = resolve(split_endpoint(remote_endpoint).host);
   // Connecting a datagram socket picks the route and sends nothing.

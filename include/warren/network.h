@@ -50,7 +50,9 @@ struct JobKey;
 // ZeroMQ with CURVE. Listeners and connections must go before it does.
 std::unique_ptr<Network> make_curve_network(EventLoop& loop, const JobKey& key);
 
-// "tcp://ADDRESS:*", where ADDRESS is this host's on the route to `remote_endpoint`.
+// This host's IP address on the route to `remote_endpoint`.
+std::string address_facing(const std::string& remote_endpoint);
+// "tcp://ADDRESS:*", with that address.
 std::string endpoint_facing(const std::string& remote_endpoint);
 
 }  // namespace warren
