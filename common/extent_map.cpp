@@ -4,14 +4,15 @@ namespace warren {
 
 Extent ExtentMap::unpack(const Tree::value_type& entry) {
   const Stored& stored = entry.second;
-  return {{Offset{stored.begin}, entry.first},
-          stored.node,
-          Address{stored.address},
-          stamp_from(stored.stamp)};
+  const Offset end = entry.first;
+  const Stamp stamp = stamp_from(stored.stamp);
+  if (stored.node == NodeId{}) return {{Offset{stored.address}, end}, {}, {}, stamp};
+  return {{end - Size{stored.length}, end}, stored.node, Address{stored.address}, stamp};
 }
 
 ExtentMap::Tree::iterator ExtentMap::put(Tree::iterator hint, const Extent& extent) {
-  const Stored stored{extent.range.begin.bytes, extent.address.bytes, raw(extent.stamp),
+  const Stored stored{extent.is_hole() ? extent.range.begin.bytes : extent.address.bytes,
+                      raw(extent.stamp), static_cast<uint32_t>(extent.range.length().bytes),
                       extent.node};
   return by_end_.emplace_hint(hint, extent.range.end, stored);
 }
@@ -65,6 +66,14 @@ std::vector<Extent> ExtentMap::within(Range range) const {
     return true;
   });
   return extents;
+}
+
+void ExtentMap::visit_chunks(Size chunk, absl::FunctionRef<void(Offset, NodeId)> visitor) const {
+  for (auto at = first_from({}); at;) {
+    const Offset begin = at->range.begin.floor(chunk);
+    visitor(begin, at->node);
+    at = first_from(std::max(begin + chunk, at->range.end.floor(chunk)));
+  }
 }
 
 Offset ExtentMap::data_end() const {

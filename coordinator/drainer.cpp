@@ -159,12 +159,8 @@ void Drainer::rescan(BodyId id) {
   if (body == nullptr) return;
   queues_.erase(id);
   if (Work* work = lookup(work_, id)) work->loss.reset();
-  const ExtentMap& extents = body->layers.front().extents;
-  for (auto at = extents.first_from({}); at;) {
-    const Offset chunk = at->range.begin.floor(kChunkSize);
-    enqueue(id, *body, at->node, chunk);
-    at = extents.first_from(std::max(chunk + kChunkSize, at->range.end.floor(kChunkSize)));
-  }
+  body->layers.front().extents.visit_chunks(
+      kChunkSize, [&](Offset chunk, NodeId node) { enqueue(id, *body, node, chunk); });
 }
 
 void Drainer::review_head() {

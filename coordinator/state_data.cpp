@@ -216,11 +216,9 @@ void State::merge_with_next(BodyId id, std::list<Layer>::iterator layer) {
   Body& body = bodies_.at(id);
   const auto next = std::next(layer);
   if (layer == body.layers.begin()) {
-    for (auto at = next->extents.first_from({}); at;) {
-      const Offset chunk = at->range.begin.floor(kChunkSize);
-      changes_.arrivals.push_back({id, at->node, chunk});
-      at = next->extents.first_from(std::max(chunk + kChunkSize, at->range.end.floor(kChunkSize)));
-    }
+    next->extents.visit_chunks(kChunkSize, [&](Offset chunk, NodeId node) {
+      changes_.arrivals.push_back({id, node, chunk});
+    });
   }
   if (layer->extents.count() < next->extents.count()) std::swap(layer->extents, next->extents);
   next->extents.visit(kWholeFile, [&](const Extent& extent) {

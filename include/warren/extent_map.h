@@ -39,6 +39,9 @@ class ExtentMap {
   void visit(Range range, absl::FunctionRef<bool(const Extent&)> visitor) const;
   std::vector<Extent> within(Range range) const;
   std::optional<Extent> first_from(Offset offset) const;
+  // Visits the chunks that have extents, with the node of the first. A long hole counts only where
+  // it begins and ends.
+  void visit_chunks(Size chunk, absl::FunctionRef<void(Offset, NodeId)> visitor) const;
   // Of the last extent, unless that is a hole.
   Offset data_end() const;
 
@@ -46,14 +49,13 @@ class ExtentMap {
   size_t count() const { return by_end_.size(); }
 
  private:
-#pragma pack(push, 4)  // A job can hold tens of millions of these.
+  // With its key, 32 bytes. A job can hold tens of millions of these.
   struct Stored {
-    uint64_t begin;
-    uint64_t address;
+    uint64_t address;  // Of a hole, which may be of any length, where it begins.
     int64_t stamp;
+    uint32_t length;  // Data lies within one segment.
     NodeId node;
   };
-#pragma pack(pop)
   using Tree = absl::btree_map<Offset, Stored>;
 
   static Extent unpack(const Tree::value_type& entry);
