@@ -80,6 +80,8 @@ GlobalDir::GlobalDir(const Path& path) {
   struct statfs filesystem {};
   check(::fstatfs(fd_.get(), &filesystem), "statfs");
   is_nfs_ = filesystem.f_type == NFS_SUPER_MAGIC;
+  is_local_ = filesystem.f_type == EXT4_SUPER_MAGIC || filesystem.f_type == XFS_SUPER_MAGIC ||
+              filesystem.f_type == TMPFS_MAGIC;
 }
 
 GlobalDir::Location GlobalDir::locate(std::string_view path) const {

@@ -39,6 +39,7 @@ class Drainer {
     Stamp earliest = Stamp::max();   // The limit that some of them wait for.
     absl::btree_set<Offset> sparse;  // Chunks that wait for their gaps to fill.
     absl::btree_map<Offset, Offset> busy;  // Granted ranges, by their end.
+    absl::btree_set<Offset> granted;       // Chunks, while the body is hidden.
     bool ever_granted = false;
     bool squeezed = false;
     bool recalling = false;
@@ -108,6 +109,7 @@ class Drainer {
   Size page_{4096};
   NodeId last_volunteer_{};
   uint64_t publishing_changes_ = 0;  // Odd while the publisher is at work.
+  Instant next_round_;
   Alarm rate_alarm_;
   Alarm recall_alarm_;
   Alarm watchdog_;

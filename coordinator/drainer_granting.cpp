@@ -8,6 +8,8 @@
 namespace warren {
 namespace {
 
+// Grants that nobody waits for gather for this long, since many cost a mover little more than one.
+constexpr Duration kGathering = 5ms;
 constexpr Duration kQuickRetry = 20ms;
 constexpr Duration kSlowRetry = 1s;
 // Errors that a stale plan or a restarting peer explains are reported only if they persist.
@@ -25,6 +27,11 @@ bool fills(std::span<const Extent> extents, Range range) {
 
 // One chunk for each node in turn, so that contested chunks spread evenly.
 void Drainer::serve_nodes() {
+  if (ready_.empty()) return;
+  const Instant now = scheduler_.now();
+  if (now < next_round_ && !demand_.has_waiters())
+    return rate_alarm_.ring_within(next_round_ - now);
+  next_round_ = now + kGathering;
   while (!ready_.empty()) {
     for (const NodeId node : std::exchange(ready_, {})) {
       if (serve(node)) ready_.insert(node);
@@ -141,7 +148,10 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
   for (const Share& share : ownership.shares) {
     (*attempt.result.mutable_bytes_by_owner())[raw(share.owner)] = share.bytes.bytes;
   }
-  issue(id, {}, ownership.shares, std::move(attempt), metered);
+  pb::Grant grant;
+  grant.set_uncached(body.hidden && state_.is_new(id) && !body.displaced &&
+                     work.granted.insert(chunk).second);
+  issue(id, std::move(grant), ownership.shares, std::move(attempt), metered);
 }
 
 // The other nodes' bytes drain all the same, so that their stages do not fill for good.

@@ -56,7 +56,7 @@ Facts::Facts(Scheduler& scheduler, Ledger& ledger, Sessions& sessions, Global& g
 
 template <class Prepare, class Done>
 void Facts::look(Prepare prepare, Done done) {
-  if (holding_ || is_directory_adrift()) return held_.push_back([=, this] { look(prepare, done); });
+  if (!may_look()) return held_.push_back([=, this] { look(prepare, done); });
   scheduler_.in_background(prepare(),
                            [this, done, entry = looks_.insert(state_.last_step())](auto result) {
                              looks_.erase(entry);
@@ -101,6 +101,11 @@ bool Facts::has_examined(const CallPtr& call, const pb::Name& name) {
   if (is_settled(name) || std::any_of(call->examined.begin(), call->examined.end(), is_name)) {
     return true;
   }
+  call->examined.push_back(name);
+  if (may_look() && global_.is_at_hand(path_of(name))) {
+    learn(name, global_.examine(path_of(name)));
+    return true;
+  }
   examine(call, name);
   return false;
 }
@@ -113,19 +118,17 @@ bool Facts::has_recent_attrs(const CallPtr& call, FileId file) {
   return (file != FileId::root && state_.file_at(name) != file) || has_examined(call, name);
 }
 
+std::string Facts::path_of(const pb::Name& name) const {
+  return name.dir() == 0 ? "" : Placement(state_, global_.paths()).path(Place::of(name));
+}
+
 void Facts::examine(const CallPtr& call, const pb::Name& name) {
-  call->examined.push_back(name);
-  look(
-      [this, name] {
-        const auto path =
-            name.dir() == 0 ? "" : Placement(state_, global_.paths()).path(Place::of(name));
-        return [this, path] { return global_.examine(path); };
-      },
-      [this, call, name](const Result<std::optional<Finding>>& finding) {
-        if (!finding) return sessions_.refuse(call, finding.error());
-        if (!is_settled(name)) learn(name, *finding);
-        sessions_.retry(call);
-      });
+  look([this, name] { return [this, path = path_of(name)] { return global_.examine(path); }; },
+       [this, call, name](const Result<std::optional<Finding>>& finding) {
+         if (!finding) return sessions_.refuse(call, finding.error());
+         if (!is_settled(name)) learn(name, *finding);
+         sessions_.retry(call);
+       });
 }
 
 void Facts::learn(const pb::Name& name, const std::optional<Finding>& finding) {

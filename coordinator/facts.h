@@ -38,7 +38,9 @@ class Facts {
   // `prepare` returns the blocking work, and runs when looking is allowed.
   template <class Prepare, class Done>
   void look(Prepare prepare, Done done);
+  bool may_look() const { return !holding_ && !is_directory_adrift(); }
   bool is_directory_adrift() const;
+  std::string path_of(const pb::Name& name) const;
   void examine(const CallPtr& call, const pb::Name& name);
   void learn(const pb::Name& name, const std::optional<Finding>& finding);
   bool is_settled(const pb::Name& name) const;

@@ -55,13 +55,16 @@ NodeId pick_writer(std::span<const Extent> extents, Size total) {
   return written.rbegin()->first;
 }
 
-void give(std::vector<Share>& shares, NodeId owner, const Extent& extent) {
-  if (extent.range.empty()) return;
+void give(std::vector<Share>& shares, NodeId owner, const Extent& extent, Range window) {
+  const Extent part = extent.clip(window);
   auto share = std::find_if(shares.begin(), shares.end(),
                             [&](const Share& candidate) { return candidate.owner == owner; });
   if (share == shares.end()) share = shares.insert(share, {owner, {}, {}});
-  share->extents.push_back(extent);
-  if (!extent.is_hole()) share->bytes += extent.range.length();
+  const bool continues = part.range.begin > extent.range.begin && !share->extents.empty() &&
+                         share->extents.back().range.end == part.range.begin;
+  continues ? void(share->extents.back().range.end = part.range.end)
+            : share->extents.push_back(part);
+  if (!part.is_hole()) share->bytes += part.range.length();
 }
 
 }  // namespace
@@ -72,15 +75,30 @@ Ownership assign_pages(std::span<const Extent> extents, Size page, NodeId volunt
   const bool finely_interleaved = found.runs > 1 && found.bytes < kShortRun * found.runs;
   if (finely_interleaved) volunteer = holder(pick_writer(extents, found.bytes));
   Ownership ownership{{}, found.contested_pages};
-  // A page belongs to the node with the first bytes in it, so that it extends that node's run.
-  NodeId owner{};
   Offset owned_until;
-  for (const Extent& extent : extents) {
-    give(ownership.shares, owner, extent.clip({Offset{}, owned_until}));
-    if (extent.range.end <= owned_until) continue;
-    owner = finely_interleaved || extent.is_hole() ? volunteer : holder(extent.node);
-    give(ownership.shares, owner, extent.clip({owned_until, kMaxOffset}));
-    owned_until = extent.range.end.ceil(page);
+  for (size_t i = 0; i < extents.size();) {
+    const Extent rest = extents[i].clip({owned_until, kMaxOffset});
+    const auto owner_of = [&](const Extent& extent) {
+      return finely_interleaved || extent.is_hole() ? volunteer : holder(extent.node);
+    };
+    // Pages that nobody else has a part in.
+    if (const Offset whole = rest.range.end.floor(page); whole > rest.range.begin.floor(page)) {
+      give(ownership.shares, owner_of(rest), extents[i], {owned_until, whole});
+      owned_until = whole;
+      if (whole == rest.range.end) ++i;
+      continue;
+    }
+    // A contested page goes to its longest part, so that the fewest bytes are fetched.
+    const Range shared{rest.range.begin, rest.range.begin.floor(page) + page};
+    size_t end = i;
+    Extent longest = rest;
+    for (; end < extents.size() && extents[end].range.begin < shared.end; ++end) {
+      const Extent part = extents[end].clip(shared);
+      if (part.range.length() > longest.range.length()) longest = part;
+    }
+    for (; i < end; ++i) give(ownership.shares, owner_of(longest), extents[i], shared);
+    if (extents[i - 1].range.end > shared.end) --i;
+    owned_until = shared.end;
   }
   return ownership;
 }

@@ -50,4 +50,19 @@ Fd open_backing(const GlobalDir& dir, const pb::Backing& backing, int flags) {
   return std::move(file).or_throw();
 }
 
+void for_each_run(const GlobalFiles::Write& write,
+                  absl::FunctionRef<void(Range, std::span<const Bytes>)> visitor) {
+  const std::vector<Extent>& extents = write.extents;
+  for (size_t first = 0, next = 1; first < extents.size(); first = next++) {
+    if (extents[first].is_hole()) continue;
+    Range run = extents[first].range;
+    for (;
+         next < extents.size() && !extents[next].is_hole() && extents[next].range.begin == run.end;
+         ++next) {
+      run.end = extents[next].range.end;
+    }
+    visitor(run, std::span(write.data.parts).subspan(first, next - first));
+  }
+}
+
 }  // namespace warren

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "warren/global_dir.h"
+#include "warren/mover.h"
 #include "wire.pb.h"
 
 namespace warren {
@@ -14,5 +15,9 @@ Fd open_backing(const GlobalDir& dir, const pb::Backing& backing, int flags);
 // Runs `action`, which failed or would fail with EACCES, while the owner may read and write the
 // file. A descriptor that was opened before a chmod still works, and so must its drain.
 void with_owner_access(const Path& path, const std::function<void()>& action);
+
+// Visits the longest ranges that the write fills, with their bytes.
+void for_each_run(const GlobalFiles::Write& write,
+                  absl::FunctionRef<void(Range, std::span<const Bytes>)> visitor);
 
 }  // namespace warren

@@ -29,12 +29,29 @@ std::optional<Bytes> joined(std::span<const Bytes> parts) {
   return whole;
 }
 
+bool only_adds_data(const GlobalFiles::Write& write) {
+  return !write.truncate && std::ranges::none_of(write.extents, &Extent::is_hole);
+}
+
+// An NFS server syncs each direct write by itself, but cached ones all together. The cache is safe
+// for whole pages that it has never held: it has nothing stale to widen them with.
+bool gains_from_nfs_cache(const GlobalFiles::Write& write) {
+  size_t runs = 0;
+  bool whole_pages = true;
+  for_each_run(write, [&](Range run, std::span<const Bytes>) {
+    ++runs;
+    whole_pages =
+        whole_pages && run == Range{run.begin.floor(page_size()), run.end.floor(page_size())};
+  });
+  return write.uncached && only_adds_data(write) && whole_pages && runs > 1;
+}
+
 off_t to_off(Offset offset) { return static_cast<off_t>(offset.bytes); }
 
 }  // namespace
 
 DurableWriter::DurableWriter(EventLoop& loop, const GlobalDir& dir)
-    : loop_(loop), dir_(dir), engine_(IoEngine::create(loop)) {}
+    : loop_(loop), dir_(dir), engine_(IoEngine::create(loop)), small_writes_(loop, dir) {}
 
 DurableWriter::Descriptors DurableWriter::open_descriptors(const Write& write) {
   Descriptors opened;
@@ -55,7 +72,7 @@ DurableWriter::Descriptors DurableWriter::open_descriptors(const Write& write) {
 
 DurableWriter::FilePtr DurableWriter::use_file(const Write& write, Callback<void> opened) {
   FilePtr& entry = files_[BodyId{write.backing.body()}];
-  if (!entry) entry = std::make_shared<File>(File{.body = BodyId{write.backing.body()}});
+  if (!entry) entry = std::make_shared<File>(BodyId{write.backing.body()});
   FilePtr file = entry;
   ++file->users;
   if (file->descriptors) {
@@ -76,6 +93,9 @@ DurableWriter::FilePtr DurableWriter::use_file(const Write& write, Callback<void
 
 void DurableWriter::write(const Write& write, const Task& released,
                           const Callback<pb::Identity>& done) {
+  if (dir_.is_local() && data_size(write) < kSmallWrite && only_adds_data(write))
+    return small_writes_.write(write, released, done);
+  const bool cached = dir_.is_nfs() && gains_from_nfs_cache(write);
   const auto file = std::make_shared<FilePtr>();
   const auto finish = [=, this](const Result<void>& result) {
     Result<pb::Identity> outcome = result ? Result((*file)->descriptors->identity) : result.error();
@@ -85,7 +105,7 @@ void DurableWriter::write(const Write& write, const Task& released,
     const auto written = [=, this, failures = (*file)->sync_failures](const Result<void>& result) {
       released();
       // A direct write to NFS is stable when it returns.
-      if (!result || dir_.is_nfs()) return finish(result);
+      if (!result || (dir_.is_nfs() && !cached)) return finish(result);
       // The kernel reports a failed write-back once, perhaps to a sync that was not for this write.
       sync(*file, [=](const Result<void>& synced) {
         finish(!synced || (*file)->sync_failures == failures ? synced : system_error(EIO, "sync"));
@@ -95,7 +115,8 @@ void DurableWriter::write(const Write& write, const Task& released,
     shape(*file, write, [=, this, &write](const Result<void>& shaped) {
       if (!shaped) return written(shaped);
       if (loop_.now() > write.not_after) return written(Error{EAGAIN});
-      write_extents(*(*file)->descriptors, write, written);
+      cached ? write_to_nfs_cache(*file, write, written)
+             : write_extents(*(*file)->descriptors, write, written);
     });
   });
 }
@@ -110,8 +131,7 @@ void DurableWriter::shape(const FilePtr& file, const Write& write, Callback<void
                        data_end > write.extents.back().range.end;
   if (extends) descriptors.size = data_end;
   if (write.truncate) descriptors.size = *write.truncate;
-  if (!extends && !write.truncate &&
-      std::none_of(write.extents.begin(), write.extents.end(), std::mem_fn(&Extent::is_hole))) {
+  if (!extends && only_adds_data(write)) {
     return done({});
   }
   const auto work = [this, &write, extends, data_end, fd = descriptors.any().get()] {
@@ -132,18 +152,21 @@ void DurableWriter::shape(const FilePtr& file, const Write& write, Callback<void
 void DurableWriter::write_extents(const Descriptors& file, const Write& write,
                                   const Callback<void>& done) {
   const Join join(done);
-  const std::vector<Extent>& extents = write.extents;
-  for (size_t first = 0, next = 1; first < extents.size(); first = next++) {
-    if (extents[first].is_hole()) continue;
-    Range run = extents[first].range;
-    for (;
-         next < extents.size() && !extents[next].is_hole() && extents[next].range.begin == run.end;
-         ++next) {
-      run.end = extents[next].range.end;
-    }
-    write_run(file, run, std::span(write.data.parts).subspan(first, next - first), join);
-  }
+  for_each_run(write,
+               [&](Range run, std::span<const Bytes> parts) { write_run(file, run, parts, join); });
   join({});
+}
+
+void DurableWriter::write_to_nfs_cache(const FilePtr& file, const Write& write,
+                                       Callback<void> done) {
+  const auto work = [this, file, &write] {
+    const std::lock_guard lock(file->cache_mutex);
+    Descriptors& open = *file->descriptors;
+    if (!file->cached) file->cached = open_file(open.direct.path(), O_WRONLY);
+    require(loop_.now() <= write.not_after, EAGAIN);
+    write_buffered(file->cached, write);
+  };
+  loop_.in_background(work, std::move(done));
 }
 
 void DurableWriter::write_run(const Descriptors& file, Range run, std::span<const Bytes> parts,
@@ -204,7 +227,15 @@ void DurableWriter::start_sync(const FilePtr& file) {
 void DurableWriter::leave_file(const FilePtr& file, Task done) {
   if (--file->users > 0) return done();
   files_.erase(file->body);
-  if (dir_.is_nfs()) return loop_.offload([file] { file->descriptors.reset(); }, std::move(done));
+  if (dir_.is_nfs()) {
+    const auto close = [file] {
+      // Nothing should read them here, and other nodes may yet change them.
+      if (file->cached) ::posix_fadvise(file->cached.get(), 0, 0, POSIX_FADV_DONTNEED);
+      file->cached = {};
+      file->descriptors.reset();
+    };
+    return loop_.offload(close, std::move(done));
+  }
   file->descriptors.reset();
   done();
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 
+#include "small_writes.h"
 #include "warren/global_dir.h"
 #include "warren/io_engine.h"
 #include "warren/mover.h"
@@ -10,7 +11,7 @@
 namespace warren {
 
 // Writes extents to files on global, and makes them durable. It bypasses the page cache wherever it
-// can. On NFS it must: the client would widen a buffered write to its page, with stale bytes.
+// can. On NFS it mostly must: the client would widen a buffered write, with stale bytes.
 class DurableWriter {
  public:
   using Write = GlobalFiles::Write;
@@ -32,10 +33,13 @@ class DurableWriter {
   };
   // Open while grants use it, and no longer: NFS cannot cleanly move a file that is open.
   struct File {
-    BodyId body{};
+    explicit File(BodyId id) : body(id) {}
+    BodyId body;
     size_t users = 0;
     std::optional<Descriptors> descriptors;
     std::vector<Callback<void>> awaiting_open;
+    Fd cached;  // On NFS, once a write wants it.
+    std::mutex cache_mutex;
     bool syncing = false;
     std::vector<Callback<void>> awaiting_sync;
     uint64_t sync_failures = 0;
@@ -47,6 +51,7 @@ class DurableWriter {
   FilePtr use_file(const Write& write, Callback<void> opened);
   void shape(const FilePtr& file, const Write& write, Callback<void> done);
   void write_extents(const Descriptors& file, const Write& write, const Callback<void>& done);
+  void write_to_nfs_cache(const FilePtr& file, const Write& write, Callback<void> done);
   void write_run(const Descriptors& file, Range run, std::span<const Bytes> parts,
                  const Join& join);
   void sync(const FilePtr& file, Callback<void> done);
@@ -59,6 +64,7 @@ class DurableWriter {
   std::vector<std::unique_ptr<char, decltype(&std::free)>> spare_buffers_;
   std::map<BodyId, FilePtr> files_;
   std::unique_ptr<IoEngine> engine_;
+  SmallWrites small_writes_;
   std::atomic<bool> direct_ = true;
 };
 

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
@@ -79,6 +81,15 @@ class RealGlobal final : public Global {
       }
     }
     return finding;
+  }
+
+  bool is_at_hand(const std::string& path) override {
+    if (!dir_.is_local()) return false;
+    // Something slow may be mounted on the way.
+    open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
+    const Fd file(
+        static_cast<int>(::syscall(SYS_openat2, dir_.fd().get(), path.c_str(), &how, sizeof how)));
+    return file || errno == ENOENT;
   }
 
   pb::Xattrs xattrs(const Target& file) override {

@@ -69,8 +69,8 @@ class GrantMover final : public Mover {
         release();
         return finish(job, data.error());
       }
-      GlobalFiles::Write write{
-          job->grant.backing(), {}, job->extents, std::move(*data), lease_until_};
+      GlobalFiles::Write write{job->grant.backing(), {},           job->extents,
+                               std::move(*data),     lease_until_, job->grant.uncached()};
       if (job->grant.has_truncate()) write.truncate = Offset{job->grant.truncate()};
       global_.write(std::move(write), release,
                     [=, this](Result<pb::Identity> result) { finish(job, std::move(result)); });

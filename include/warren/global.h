@@ -72,6 +72,8 @@ class Global {
   virtual const JobPaths& paths() const = 0;
   virtual const Capabilities& capabilities() const = 0;
   virtual std::optional<Finding> examine(const std::string& path) = 0;
+  // Does not block, and says that `examine` would not either.
+  virtual bool is_at_hand(const std::string& /*path*/) { return false; }
   virtual pb::Xattrs xattrs(const Target& file) = 0;
   virtual pb::Listing list(const std::string& path) = 0;
   // Throws what global would say to a file like this, without anyone seeing one.

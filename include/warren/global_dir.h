@@ -54,6 +54,8 @@ class GlobalDir {
 
   const Fd& fd() const { return fd_; }
   bool is_nfs() const { return is_nfs_; }
+  // On this host's own disk or memory, where a call takes microseconds.
+  bool is_local() const { return is_local_; }
 
   Location locate(std::string_view path) const;
   Fd open(std::string_view path, int flags, mode_t mode = 0600) const;
@@ -65,6 +67,7 @@ class GlobalDir {
 
  private:
   Fd fd_;
+  bool is_local_ = false;
   bool is_nfs_ = false;
 };
 

@@ -49,6 +49,7 @@ class GlobalFiles {
     std::vector<Extent> extents;
     Slices data;
     Instant not_after;  // Past this, fail with EAGAIN rather than begin.
+    bool uncached = false;
   };
   struct Description {
     std::string io;

@@ -206,6 +206,15 @@ TEST(OwnershipTest, FinelyInterleavedRecordsGoToOneOwner) {
   EXPECT_EQ(ownership.shares[0].bytes, Size{99'900});
 }
 
+TEST(OwnershipTest, AContestedPageGoesToItsLongestPart) {
+  for (const uint64_t boundary : {65'536 + 100, 65'536 + 4000}) {
+    const Ownership ownership =
+        assign({extent_of(1, 0, boundary), extent_of(2, boundary, 131'072)});
+    ASSERT_EQ(ownership.shares.size(), 2U);
+    EXPECT_EQ(ownership.shares[0].bytes, Size{boundary < 67'584 ? 65'536U : 69'632U});
+  }
+}
+
 TEST(OwnershipTest, ALostNodesPagesGoToItsPartnerAndHolesToTheVolunteer) {
   const std::vector extents{extent_of(1, 0, 65'536), extent_of(0, 65'536, 131'072)};
   const auto partner = [](NodeId) { return NodeId{2}; };
