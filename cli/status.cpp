@@ -49,7 +49,7 @@ std::string as_json(const pb::ControlReply& status) {
       {"stage",
        {{"path", local.stage_path()},
         {"capacity_bytes", local.capacity_bytes()},
-        {"used_bytes", local.used_bytes()}}},
+        {"used_bytes", local.used_bytes()}, {"preloaded_bytes", local.preloaded_bytes()}}},
       {"engine", {{"io", local.io()}, {"direct", local.direct()}}}};
   return whole.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
 }

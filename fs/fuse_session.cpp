@@ -100,7 +100,7 @@ void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Opt
   check(::fcntl(device, F_SETFL, O_NONBLOCK), "fcntl");
   request_.resize(kWriteHeaders + Stage::kLargestWrite.bytes);
   // The kernel pins its target page by page, which is quickest within one huge page.
-  constexpr size_t kHugePage = (2_MiB).bytes;
+  constexpr size_t kHugePage = records::kHugePage.bytes;
   inbox_.reset(static_cast<char*>(std::aligned_alloc(kHugePage, kHugePage)));
   ::madvise(inbox_.get(), kHugePage, MADV_HUGEPAGE);
   loop_.watch(device, [this] { receive(); });

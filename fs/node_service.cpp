@@ -158,10 +158,12 @@ class Service final : public NodeService {
       if (!attached) throw Failure(attached.error());
       const pb::Limits& limits = attached->limits();
       if (limits.view().quota() != 0) node_->writer().allowance().enforce();
-      session_.mount(fuse_operations(), &*server_,
-                     {options_.mountpoint, control_path(), options_.allow_other,
-                      [this] { return stage_->landing_zone(); }, [this] { node_->writer().lanes().collect(); }, on_ready_, [this] { finish(); },
-                      std::max(FileId{limits.root()}, FileId::root), limits.rules().read_only()});
+      session_.mount(
+          fuse_operations(), &*server_,
+          {options_.mountpoint, control_path(), options_.allow_other,
+           [this] { return stage_->landing_zone(); }, [this] { node_->writer().lanes().collect(); },
+           on_ready_, [this] { finish(); }, std::max(FileId{limits.root()}, FileId::root),
+           limits.rules().read_only()});
     });
     if (mounted) return;
     if (!stage_->is_empty()) return end(mounted);
@@ -209,7 +211,7 @@ class Service final : public NodeService {
     on_end_(result);
   }
 
-  pb::ControlReply local_status() const {
+  pb::ControlReply local_status() {
     pb::ControlReply reply;
     pb::LocalStatus& local = *reply.mutable_local();
     const GlobalFiles::Description engine = parts_.global_files.describe();
@@ -218,6 +220,7 @@ class Service final : public NodeService {
     local.set_stage_path(directory_.path());
     local.set_capacity_bytes(stage_->capacity().bytes);
     local.set_used_bytes(stage_->used().bytes);
+    local.set_preloaded_bytes(node_->writer().preloaded().bytes);
     local.set_io(engine.io);
     local.set_direct(engine.direct);
     local.set_global_path(fmt::format("/proc/{}/fd/{}", ::getpid(), parts_.global.fd().get()));

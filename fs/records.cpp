@@ -1,5 +1,6 @@
 #include "records.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <bit>
@@ -62,6 +63,19 @@ Size slot_position(Bytes segment, uint32_t number) {
 }
 
 }  // namespace
+
+void* reserve_aligned(Size size) {
+  const Size page{static_cast<uint64_t>(::getpagesize())};
+  const size_t length = Offset{size.bytes}.ceil(page).bytes;
+  void* space =
+      ::mmap(nullptr, length + kHugePage.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (space == MAP_FAILED) return nullptr;
+  const size_t before = -reinterpret_cast<uintptr_t>(space) % kHugePage.bytes;
+  char* aligned = static_cast<char*>(space) + before;
+  if (before > 0) ::munmap(space, before);
+  ::munmap(aligned + length, kHugePage.bytes - before);
+  return aligned;
+}
 
 Header read_header(Bytes segment) {
   const auto header = load<StoredHeader>(segment, {});

@@ -20,6 +20,12 @@ constexpr Size kSlotSize{48};
 constexpr Size kLargestWrite = 1_MiB;
 constexpr const char* kFilePrefix = "segment-";
 
+constexpr Size kHugePage = 2_MiB;
+
+// Address space to map a segment over with MAP_FIXED, such that huge pages fit. Null if there is
+// none.
+void* reserve_aligned(Size size);
+
 // How far a segment is filled. It is one word of the header, so one atomic step commits a record.
 struct alignas(uint64_t) Tail {
   uint32_t count = 0;  // Tells a damaged slot from the end of the log. A power cut can make it lag.

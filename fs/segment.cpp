@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <boost/interprocess/file_mapping.hpp>
@@ -35,23 +38,51 @@ bool read_slot(Bytes memory, uint32_t number, bool check_data, SegmentView::Cont
 
 ipc::mapped_region map_file(const Path& path) {
   try {
-    return {ipc::file_mapping(path.c_str(), ipc::read_write), ipc::read_write};
+    const ipc::file_mapping file(path.c_str(), ipc::read_write);
+    struct stat status {};
+    check(::fstat(file.get_mapping_handle().handle, &status), "stat");
+    const Size size{static_cast<uint64_t>(status.st_size)};
+    const void* place = records::reserve_aligned(size);
+    if (place == nullptr) throw Failure(system_error(ENOMEM, "cannot map " + quote(path.native())));
+    return {file, ipc::read_write, 0, size.bytes, place, MAP_FIXED};
   } catch (const ipc::interprocess_exception& error) {
     fail(error.get_native_error() != 0 ? error.get_native_error() : EIO,
          "cannot map " + quote(path.native()) + ": " + error.what());
   }
 }
 
+// Each process maps huge pages almost for free, and the kernel copies to them faster. tmpfs gives
+// them on request (Linux 6.1), wherever it has one small page already.
+void ask_for_huge_pages(const Fd& file, const ipc::mapped_region& region) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE
+  const Offset end = Offset{region.get_size()}.floor(records::kHugePage);
+  for (Offset at; at < end; at = at + records::kHugePage) {
+    std::ignore = ::fallocate(file.get(), 0, static_cast<off_t>(at.bytes), 1);
+  }
+  ::madvise(region.get_address(), end.bytes, kCollapse);
+}
+
 }  // namespace
+
+bool is_in_memory(const Path& path) {
+  struct statfs filesystem {};
+  return ::statfs(path.c_str(), &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
+}
 
 ipc::mapped_region create_mapped_file(const Path& path, Size size) {
   const Fd file = open_file(path, O_RDWR | O_CREAT | O_EXCL);
   auto region = attempt([&] {
-    if (const int error = ::posix_fallocate(file.get(), 0, static_cast<off_t>(size.bytes))) {
-      throw Failure(
-          system_error(error, "cannot grow the stage " + quote(path.parent_path().native())));
-    }
-    return map_file(path);
+    const std::string context = "cannot grow the stage " + quote(path.parent_path().native());
+    const auto allocate = [&](Size until) {
+      if (const int error = ::posix_fallocate(file.get(), 0, static_cast<off_t>(until.bytes)))
+        throw Failure(system_error(error, context));
+    };
+    allocate(records::kHeaderSize);  // The next process reads this much, should this one die now.
+    check(::ftruncate(file.get(), static_cast<off_t>(size.bytes)), context);
+    ipc::mapped_region mapped = map_file(path);
+    if (is_in_memory(path)) ask_for_huge_pages(file, mapped);
+    allocate(size);
+    return mapped;
   });
   if (!region) ::unlink(path.c_str());
   return std::move(region).or_throw();
@@ -221,8 +252,12 @@ std::unique_ptr<Segment> Segment::create(const Path& dir, uint32_t number, Size 
   // A core dump of the whole stage would fill a disk.
   ::madvise(memory.data(), memory.size(), MADV_DONTDUMP);
   ::madvise(memory.data(), memory.size(), MADV_HUGEPAGE);
-  ::madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
+  fault_in(memory);
   return segment;
+}
+
+void Segment::fault_in(MutableBytes memory) {
+  ::madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE);
 }
 
 std::pair<std::unique_ptr<Segment>, Segment::Contents> Segment::inherit(const Path& path) {

@@ -11,6 +11,7 @@ namespace warren {
 
 void sort_by_stamp(std::vector<StagedWrite>& writes);
 
+bool is_in_memory(const Path& path);
 // Allocates the file's blocks first, so that a full disk is an error here and never a SIGBUS.
 boost::interprocess::mapped_region create_mapped_file(const Path& path, Size size);
 
@@ -82,6 +83,8 @@ class Segment : public SegmentView {
   static std::unique_ptr<Segment> create(const Path& dir, uint32_t number, Size size);
   // Null if the file is empty.
   static std::pair<std::unique_ptr<Segment>, Contents> inherit(const Path& path);
+  // Blocks. Does no harm if the segment has gone meanwhile.
+  static void fault_in(MutableBytes memory);
   static Path file_in(const Path& dir, uint64_t number);
   static std::vector<Path> files_in(const Path& dir);
 

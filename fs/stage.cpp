@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/magic.h>
 #include <spdlog/spdlog.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <bit>
@@ -25,11 +23,6 @@ constexpr size_t kMostPreparing = 2;
 // header and the slots of whole large writes.
 Size segment_size_for(Size capacity) {
   return std::min(Size{std::bit_floor(capacity.bytes / 8)}, 16_MiB) + 16_KiB;
-}
-
-bool is_in_memory(const Path& dir) {
-  struct statfs filesystem {};
-  return ::statfs(dir.c_str(), &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
 }
 
 }  // namespace
@@ -132,6 +125,9 @@ Segment* Stage::begin_segment() {
   in_use_[last_id_] = {share(std::move(spares_.back())), false};
   spares_.pop_back();
   prepare_spares();
+  // Since its last use, the kernel may have written the next one back and so protected its pages.
+  if (!in_memory_ && !spares_.empty())
+    scheduler_.offload([memory = spares_.back()->memory()] { Segment::fault_in(memory); }, [] {});
   return segment;
 }
 
@@ -276,7 +272,8 @@ void Stage::recycle(std::unique_ptr<Segment> segment) {
   const Size size = size_of(segment->memory());
   if (size == segment_size_ && segment->number() != 0 && !segment->is_busy() &&
       allocated_ <= capacity_ && segment_size_ * spares_.size() < kMostKept) {
-    spares_.push_back(std::move(segment));
+    // The last stays next in line, since it has been faulted in for that.
+    spares_.insert(spares_.end() - (spares_.empty() ? 0 : 1), std::move(segment));
   } else {
     ::unlink(segment->path().c_str());
     allocated_ -= size;

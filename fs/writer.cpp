@@ -84,6 +84,7 @@ bool Writer::on_lane_write(const StagedWrite& write) {
   const OpenFilePtr file = files_.find(write.file);
   if (!file || !file->is_written_past_kernel() || write.extent.range.end > max_file_size_)
     return false;
+  preloaded_ += write.extent.range.length();
   const Instant now = scheduler_.now();
   // Nobody has held the write back until its stamp was surely past.
   const Duration error = file->alone ? 0s : clock_.latest(now) - clock_.earliest(now);

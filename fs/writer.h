@@ -46,6 +46,7 @@ class Writer final : private Lanes::Observer {
   bool is_throttled() const {
     return stage_.is_full() || (!throttled_.empty() && written_ >= limit_);
   }
+  Size preloaded() const { return preloaded_; }
   Size written() const { return written_; }
   void set_limit(Size limit);
   Allowance& allowance() { return allowance_; }
@@ -87,6 +88,7 @@ class Writer final : private Lanes::Observer {
   std::deque<WaitingPtr> throttled_;
   bool reported_throttled_ = false;
   Size written_;
+  Size preloaded_;  // The part of that which came through lanes.
   Size limit_{UINT64_MAX};
   Alarm limit_alarm_;
   Allowance allowance_{link_};

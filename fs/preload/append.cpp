@@ -7,6 +7,8 @@ namespace {
 
 using records::Tail;
 
+constexpr size_t kAhead = 256;
+
 std::optional<Tail> lock(MutableBytes lane) {
   for (Tail tail = records::tail_of(lane).load(); tail.open != 0 && tail.busy == 0;) {
     const Tail locked{.count = tail.count, .data_end = tail.data_end, .open = 1, .busy = 1};
@@ -44,6 +46,9 @@ bool append(Mapping& lane, SegmentId id, const Ticket& ticket, Offset offset, By
     lane.touch(Size{locked->data_end}, position + size_of(data));
     if (commit(memory, id, *locked, ticket,
                records::put_data(memory, position, ticket.file, offset, data))) {
+      // The next write's atomic steps would have to wait for these lines.
+      __builtin_prefetch(&memory[(position + size_of(data)).bytes] + kAhead, 1);
+      __builtin_prefetch(&memory.back() - (records::kSlotSize * locked->count).bytes - kAhead, 1);
       if (ticket.permit->view != 0) ticket.permit->view = 0;
       return true;
     }

@@ -44,8 +44,10 @@ Mapping::Mapping(const char* stage, const char* name) {
       status.st_size < static_cast<off_t>(records::kHeaderSize.bytes)) {
     return;
   }
+  const void* place = records::reserve_aligned(Size{static_cast<uint64_t>(status.st_size)});
+  if (place == nullptr) return;
   try {
-    region_ = ipc::mapped_region(file, ipc::read_write, 0, status.st_size);
+    region_ = ipc::mapped_region(file, ipc::read_write, 0, status.st_size, place, MAP_FIXED);
   } catch (const ipc::interprocess_exception&) {
     return;
   }
