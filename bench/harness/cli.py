@@ -22,7 +22,7 @@ from .settings import Settings
 from .suites import all_cases
 from .table import print_case, print_summary
 
-TOOLS = ("bench-load", "bench-discard", "interleave")
+TOOLS = ("bench-load", "bench-discard", "bench-nodes", "interleave")
 INTERRUPTED = 130
 
 

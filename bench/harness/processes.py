@@ -95,6 +95,10 @@ class Daemon:
                 start_new_session=True,
             )
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def failure(self, what: str) -> BenchError:
         log = self._log.read_text(errors="replace")[-SHOWN_CHARACTERS:].strip()
         return BenchError(f"`{spell(self._command)}` {what}: {log}")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..case import Case
 from ..settings import Settings
-from . import drain, meta, nfs, read, recover, scale, write
+from . import coordinator, drain, meta, nfs, read, recover, scale, write
 
 SUITES = {
     "write": write.cases,
@@ -12,6 +12,7 @@ SUITES = {
     "read": read.cases,
     "meta": meta.cases,
     "scale": scale.cases,
+    "coordinator": coordinator.cases,
     "recover": recover.cases,
     "nfs": nfs.cases,
 }
