@@ -165,6 +165,8 @@ void DurableWriter::write_to_nfs_cache(const FilePtr& file, const Write& write,
     if (!file->cached) file->cached = open_file(open.direct.path(), O_WRONLY);
     require(loop_.now() <= write.not_after, EAGAIN);
     write_buffered(file->cached, write);
+    // If a sync sent them, it would have the server sync each run by itself after all.
+    ::sync_file_range(file->cached.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   };
   loop_.in_background(work, std::move(done));
 }

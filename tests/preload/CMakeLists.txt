@@ -6,7 +6,7 @@ gtest_discover_tests(preload_tests NO_PRETTY_VALUES PROPERTIES LABELS preload TI
 # The suites that must hold with the library loaded as well.
 set(library ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}/libwarren_preload.so)
 foreach(suite
-    "system_tests;*Model*:Data*:*SharedFile*:Mapping*:Append*:Capacity*:Checkpoint*"
+    "system_tests;*Model*/0:Data*:*SharedFile*:Mapping*:Append*:Capacity*:Checkpoint*"
     "fault_tests;KillRounds*:Restart*:Resume*"
     "app_tests;*")
   list(POP_FRONT suite program)

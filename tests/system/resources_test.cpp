@@ -13,7 +13,7 @@ namespace warren::testing {
 namespace {
 
 void write_blocks(const File& file, int mebibytes) {
-  for (int block = 0; block < mebibytes; ++block) file.write(pattern(block, kMiB));
+  for (int block = 0; block < mebibytes; ++block) file.write_at(block * kMiB, pattern(block, kMiB));
 }
 
 Verdict holds_blocks(const Path& path, int mebibytes) {
@@ -117,7 +117,7 @@ TEST_F(CapacityTest, AThrottledWriterCanBeKilledAndTheNodeStillAnswers) {
     const int64_t before = std::exchange(used, job().status().stage.used_bytes);
     return used == before && used > kCapacityMiB * kMiB / 4;
   });
-  writer.await_blocked_in(SYS_write);
+  writer.await_blocked_in(SYS_pwrite64);
   EXPECT_TRUE(holds(on(0) / "other", "readable"));
   EXPECT_TRUE(exited_with(writer.stop(SIGKILL), kSignalled + SIGKILL));
   job().kill();
