@@ -2,6 +2,9 @@ add_executable(warren
   child.cpp coordinator.cpp daemon.cpp declare_dead.cpp drain.cpp keygen.cpp launcher.cpp
   local_job.cpp main.cpp mount.cpp node_client.cpp pause.cpp progress_bar.cpp rendezvous.cpp run.cpp
   jobs.cpp recover.cpp remains.cpp save_unpublished.cpp status.cpp unmount.cpp preloading.cpp)
+# cp and sync.
+target_sources(warren PRIVATE copy_command.cpp copy_options.cpp)
+target_link_libraries(warren PRIVATE warren_copy)
 # Layouts, directives and nodemaps.
 target_sources(warren PRIVATE account.cpp layout_options.cpp nodemap.cpp nodemap_file.cpp)
 

@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "config.h"
+#include "copy_command.h"
 #include "layout_commands.h"
 #include "warren/private_directory.h"
 #include "warren/text.h"
@@ -244,6 +245,7 @@ void add_commands(CLI::App& app, Command& chosen, const std::vector<std::string>
   add_layout_commands(app, chosen);
   add_controls(app, chosen);
   add_recovery(app, chosen);
+  add_copy_commands(app, chosen);
 }
 
 int parse_and_run(int argc, char** argv) {

@@ -7,9 +7,11 @@
 
 namespace warren {
 
-ProgressBar::ProgressBar() : visible_(::isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(const char* verb) : verb_(verb), visible_(::isatty(STDERR_FILENO) != 0) {}
 
-ProgressBar::~ProgressBar() {
+ProgressBar::~ProgressBar() { erase(); }
+
+void ProgressBar::erase() const {
   if (done_at_start_) std::ignore = std::fputs("\r\033[K", stderr);
 }
 
@@ -30,7 +32,7 @@ void ProgressBar::show(Size done, Size left, uint64_t steps_left) {
     detail += fmt::format(", {}/s, {:.0f} s", format_size({static_cast<uint64_t>(rate)}),
                           static_cast<double>(left.bytes) / rate);
   }
-  fmt::print(stderr, "\rwarren: draining [{:<{}}] {}\033[K", std::string(filled, '#'), kWidth,
+  fmt::print(stderr, "\rwarren: {} [{:<{}}] {}\033[K", verb_, std::string(filled, '#'), kWidth,
              detail);
 }
 

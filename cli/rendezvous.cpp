@@ -37,8 +37,15 @@ bool answers(const Rendezvous::Contact& contact, Duration limit) {
 
 Rendezvous::Rendezvous(const GlobalDir& global, const std::string& job, LaunchedTask task,
                        Task keep_waiting)
+    : Rendezvous(global, JobPaths(job).dir,
+                 "every task must be `warren run`, with the same shared directory as --global",
+                 std::move(task), std::move(keep_waiting)) {}
+
+Rendezvous::Rendezvous(const GlobalDir& global, const std::string& dir, std::string advice,
+                       LaunchedTask task, Task keep_waiting)
     : global_(global),
-      dir_(JobPaths(job).dir + "/launch"),
+      dir_(dir + "/launch"),
+      advice_(std::move(advice)),
       task_(std::move(task)),
       keep_waiting_(std::move(keep_waiting)) {}
 
@@ -48,10 +55,7 @@ void Rendezvous::poll(const std::string& what, const std::function<bool()>& cond
     global_.refresh_parents(dir_ + "/");
     if (condition()) return;
     if (std::chrono::steady_clock::now() > deadline) {
-      fail(ETIMEDOUT,
-           fmt::format("gave up waiting for {}; every task must be `warren run`, with the "
-                       "same shared directory as --global",
-                       what));
+      fail(ETIMEDOUT, fmt::format("gave up waiting for {}; {}", what, advice_));
     }
     keep_waiting_();
     std::this_thread::sleep_for(pause);

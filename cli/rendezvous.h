@@ -14,6 +14,9 @@ class Rendezvous {
  public:
   // `keep_waiting` is called between looks, and may throw.
   Rendezvous(const GlobalDir& global, const std::string& job, LaunchedTask task, Task keep_waiting);
+  // Through another directory than a job's. `advice` is for a task that waits in vain.
+  Rendezvous(const GlobalDir& global, const std::string& dir, std::string advice, LaunchedTask task,
+             Task keep_waiting);
 
   // For the first task, once its coordinator listens.
   void announce(const std::string& endpoint, const JobKey& key) const;
@@ -34,6 +37,7 @@ class Rendezvous {
 
   const GlobalDir& global_;
   std::string dir_;
+  std::string advice_;
   LaunchedTask task_;
   Task keep_waiting_;
 };

@@ -3,3 +3,5 @@ add_library(warren_mover STATIC
   publisher.cpp small_writes.cpp)
 target_link_libraries(warren_mover PUBLIC warren_common PRIVATE PkgConfig::uring)
 target_precompile_headers(warren_mover REUSE_FROM warren_common)
+
+add_subdirectory(copy)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "copy.pb.h"
+#include "warren/channel.h"
+
+namespace warren::copying {
+
+// How often a worker asks for a sign of life, which renews its lease.
+constexpr Duration kPingInterval = 500ms;
+
+// Its session is the sender's rank. Empty if the bytes are not a packet of this version.
+pb::Packet parse_packet(Bytes bytes);
+// Tells a worker that the leader has no more to do with it.
+std::string refusal_packet();
+
+// One end of the stream of messages between a leader and a worker. Messages may be of any size.
+class Line {
+ public:
+  Line(Scheduler& scheduler, unsigned own_rank, std::function<void(std::string packet)> transmit);
+
+  void send(const msg::Message& message);
+  // The message that the packet completes, if any.
+  std::optional<msg::Message> receive(const pb::Packet& packet);
+  // Stops repeating what the other end has not acknowledged.
+  void hang_up() { channel_.reset(); }
+
+ private:
+  Channel channel_;
+  std::string partial_;
+};
+
+}  // namespace warren::copying

@@ -1,0 +1,66 @@
+#include "resume_log.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "../backing.h"
+#include "warren/text.h"
+
+namespace warren::copying {
+
+uint64_t receipt_for(const Status& source, const Status& target, uint64_t style) {
+  return digest({version_of(source), static_cast<uint64_t>(source.stx_ctime.tv_sec),
+                 source.stx_ctime.tv_nsec, version_of(target), target.stx_mode, style});
+}
+
+ResumeLog::ResumeLog(Path path) : path_(std::move(path)) {
+  if (path_.empty()) return;
+  Fd file(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+  if (!file) return;
+  const Status status = cached_status(file);
+  // A server may give a new file another owner, so an empty one is taken on trust.
+  if (!S_ISREG(status.stx_mode) || status.stx_nlink != 1 ||
+      (status.stx_uid != ::geteuid() && status.stx_size != 0)) {
+    return;
+  }
+  file_ = std::move(file);
+  end_ = Offset{status.stx_size}.floor(Size{sizeof(uint64_t)});
+}
+
+Receipts ResumeLog::read() const {
+  Receipts receipts;
+  if (end_ == Offset{}) return receipts;
+  const std::string bytes = read_file(file_.path());
+  for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+    uint64_t receipt = 0;
+    std::memcpy(&receipt, &bytes[at], sizeof receipt);
+    receipts.insert(receipt);
+  }
+  return receipts;
+}
+
+void ResumeLog::append(std::span<const uint64_t> receipts) {
+  if (!file_) return;
+  const Bytes bytes(reinterpret_cast<const char*>(receipts.data()), receipts.size_bytes());
+  if (attempt([&] { write_at(file_, end_, bytes, "write"); })) end_ = end_ + size_of(bytes);
+}
+
+void ResumeLog::remove(bool keep_time) {
+  if (!std::exchange(file_, {})) return;
+  const std::string context = "cannot remove " + quote(path_.native());
+  const Path directory = path_.parent_path() / ".";
+  const auto before = look_up(AT_FDCWD, directory.c_str());
+  const Fd handle(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  with_owner_access(directory, [&] {
+    if (::unlink(path_.c_str()) != 0 && errno != ENOENT) check(-1, context);
+  });
+  if (keep_time && before) {
+    const std::array times{timespec{0, UTIME_OMIT}, time_of(before->stx_mtime)};
+    check(::utimensat(AT_FDCWD, directory.c_str(), times.data(), 0), context);
+  }
+  if (handle && ::fsync(handle.get()) != 0 && errno != EINVAL) check(-1, context);
+}
+
+}  // namespace warren::copying

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "lease.h"
+#include "metadata.h"
+#include "plan.h"
+#include "volumes.h"
+
+namespace warren::copying {
+
+// What the threads of one worker share.
+struct Context {
+  Context(const Plan& its_plan, Instant lease_end)
+      : plan(its_plan), rules(plan.options), volumes(plan.roots[0].source), lease(lease_end) {}
+
+  const Plan& plan;
+  const MetadataRules rules;
+  Volumes volumes;
+  Lease lease;
+};
+
+// Opens `path` under `root` a step at a time, for use with the *at calls. So no path is too long,
+// and a directory that someone swaps for a symlink leads nowhere.
+Fd open_directory(const Path& root, std::string_view path, bool follow);
+
+// One task's directory on both sides, opened on demand, and the task's outcome. Calls block.
+class Site {
+ public:
+  Site(Context& context, const msg::Task& task, msg::Outcome& outcome)
+      : context_(context), task_(task), outcome_(outcome) {}
+
+  Context& context() const { return context_; }
+  const Plan& plan() const { return context_.plan; }
+  const CopyOptions& options() const { return context_.plan.options; }
+  const msg::Task& task() const { return task_; }
+  const Root& root() const { return plan().roots.at(task_.directory().root()); }
+  msg::Outcome& outcome() const { return outcome_; }
+
+  const Fd& source();
+  const Fd& target();
+  const Status& target_status();
+  Volume& volume();
+  bool target_gives_acls();
+  // Closed if --link-dest has no such directory.
+  const Fd& link_dest();
+
+  std::string target_name(std::string_view name) const {
+    return plan().target_name(task_.directory(), name);
+  }
+  Status source_status(const char* name);
+  Fd open_source(const char* name);
+  // Waits until this worker may change the target.
+  void await_lease() const { context_.lease.await(); }
+
+  // Runs the work for one name, or for the directory if that is empty, and records its Failure.
+  template <class Action>
+  bool guard(std::string_view name, const Action& action) {
+    const Result<void> result = attempt(action);
+    if (!result) record(name, result.error());
+    return static_cast<bool>(result);
+  }
+  void record(std::string_view name, const Error& error);
+  // Records what MetadataRules::apply could not keep.
+  void record_attributes(std::string_view name, const Result<void>& result);
+  void note_change(std::string_view verb, std::string_view name);
+
+ private:
+  Context& context_;
+  const msg::Task& task_;
+  msg::Outcome& outcome_;
+  Fd source_;
+  Fd target_;
+  std::optional<Fd> link_dest_;
+  std::optional<Status> target_status_;
+  Volume* volume_ = nullptr;
+  std::optional<bool> target_gives_acls_;
+};
+
+}  // namespace warren::copying

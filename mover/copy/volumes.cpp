@@ -1,0 +1,89 @@
+#include "volumes.h"
+
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "warren/checksum.h"
+
+namespace warren::copying {
+
+Volume::Kind kind_of_volume(const Fd& file) {
+  struct statfs filesystem {};
+  check(::fstatfs(file.get(), &filesystem), "statfs");
+  switch (static_cast<uint32_t>(filesystem.f_type)) {
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case TMPFS_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+      return Volume::Kind::local;
+    case NFS_SUPER_MAGIC:
+      return Volume::Kind::nfs;
+    default:
+      return Volume::Kind::other;
+  }
+}
+
+Volume::Volume(const Fd& directory) : kind_(kind_of_volume(directory)) {
+  if (kind_ != Kind::local) return;
+  handle_ = Fd(::openat(directory.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!handle_) kind_ = Kind::other;  // A drop box.
+}
+
+void Volume::sync() {
+  if (kind_ != Kind::local) return;
+  const std::lock_guard lock(mutex_);
+  if (health_) health_ = attempt([this] { check(::syncfs(handle_.get()), "sync"); });
+  health_.or_throw();
+}
+
+void Volume::sync_file(const Fd& file) const {
+  if (kind_ != Kind::local) check(::fsync(file.get()), "sync");
+}
+
+void Volume::sync_directory(const Fd& directory) const {
+  if (kind_ != Kind::other) return;
+  const Fd opened(::openat(directory.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened && ::fsync(opened.get()) != 0 && errno != EINVAL) check(-1, "sync");
+}
+
+bool Volume::same_time(statx_timestamp source, statx_timestamp target) const {
+  return source.tv_sec == target.tv_sec &&
+         (source.tv_nsec == target.tv_nsec || (kind_ == Kind::other && target.tv_nsec == 0));
+}
+
+Volumes::Volumes(const Path& first_source) {
+  if (const auto status = look_up(AT_FDCWD, first_source.c_str(), true)) {
+    identities_[device_of(*status)] = 0;
+  }
+}
+
+Volume& Volumes::target(const Fd& directory, const Status& status) {
+  const std::lock_guard lock(mutex_);
+  return targets_.try_emplace(device_of(status), directory).first->second;
+}
+
+void Volumes::sync_all() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [device, volume] : targets_) volume.sync();
+}
+
+uint64_t Volumes::identify(const Fd& directory, const char* name, const Status& status) {
+  const std::lock_guard lock(mutex_);
+  const auto [known, is_new] = identities_.try_emplace(device_of(status));
+  if (is_new) {
+    std::error_code too_deep;
+    Path top = std::filesystem::canonical(directory.path() / name, too_deep);
+    for (struct stat above{}; top.has_relative_path() &&
+                              ::stat(top.parent_path().c_str(), &above) == 0 &&
+                              above.st_dev == device_of(status);) {
+      top = top.parent_path();
+    }
+    known->second = too_deep ? random_number() : checksum(top.native());
+  }
+  return digest({known->second, version_of(status)});
+}
+
+}  // namespace warren::copying
