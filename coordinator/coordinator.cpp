@@ -89,7 +89,7 @@ void Coordinator::on_membership_change() {
 }
 
 void Coordinator::on_report(NodeId node, const pb::Request& request) {
-  file_requests_.report(node, request.report());
+  file_requests_.report(node, request);
   for (const uint32_t segment : request.report().sealed_segments()) {
     reclaimer_.on_sealed(node, SegmentId{segment});
   }

@@ -12,7 +12,10 @@ const Inode& FileRequests::regular_file(FileId file) const {
   return inode;
 }
 
-void FileRequests::report(NodeId node, const pb::Report& report) {
+// A new coordinator hears unanswered requests again, and their news must not undo what followed.
+void FileRequests::report(NodeId node, const pb::Request& request) {
+  const pb::Report& report = request.report();
+  const Member& member = job_.state.member(node);
   Stamp latest;
   for (const pb::Written& written : report.written()) {
     const std::vector<Extent> extents = decode(written.extents());
@@ -23,8 +26,14 @@ void FileRequests::report(NodeId node, const pb::Report& report) {
     overlaps_.check(node, written, extents);
   }
   job_.ledger.observe(latest);
-  // A new coordinator hears unanswered requests again, and their news must not undo what followed.
-  if (latest > job_.state.member(node).reported_through) note_writes(node, report);
+  // A later close would have left its answer in the journal.
+  if (member.answers.lower_bound(RequestId{request.id()}) == member.answers.end()) {
+    for (const uint64_t id : report.reopened_handles()) {
+      const pb::Handle* handle = lookup(member.handles, HandleId{id});
+      if (handle != nullptr) job_.commits.on_reopened(*handle);
+    }
+  }
+  if (latest > member.reported_through) note_writes(node, report);
   for (const uint64_t file : report.appended_files()) job_.recalls.on_appended(node, FileId{file});
 }
 
@@ -34,10 +43,6 @@ void FileRequests::note_writes(NodeId node, const pb::Report& report) {
   *event.mutable_reported()->mutable_written() = report.written();
   if (report.replayed()) salvage_.sort_out(*event.mutable_reported());
   job_.ledger.record(std::move(event));
-  for (const uint64_t id : report.reopened_handles()) {
-    const pb::Handle* handle = lookup(job_.state.member(node).handles, HandleId{id});
-    if (handle != nullptr) job_.commits.on_reopened(*handle);
-  }
   for (const pb::Written& written : report.written()) {
     if (written.unprivileged()) drop_set_id(FileId{written.file()});
   }

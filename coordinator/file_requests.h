@@ -13,7 +13,7 @@ class FileRequests {
   FileRequests(Context& context, LockRequests& locks)
       : job_(context), locks_(locks), salvage_(context), stage_syncs_(context), overlaps_(context) {}
 
-  void report(NodeId node, const pb::Report& report);
+  void report(NodeId node, const pb::Request& request);
   void open(const CallPtr& call, FileId file, const pb::Open& request);
   // The part of an open that cannot fail or wait.
   void finish_open(const CallPtr& call, FileId file, const pb::Open& request, bool created);

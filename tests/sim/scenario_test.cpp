@@ -121,6 +121,21 @@ TEST_F(ScenarioTest, AReportThatIsRepeatedDoesNotTakeBackALaterClose) {
   EXPECT_EQ(state().log().size(), 1);
 }
 
+// As when the preload library is let in, which is reported ahead of its first write.
+TEST_F(ScenarioTest, WordThatWritingGoesOnTakesBackACloseByItself) {
+  NodeHost& node = add_node();
+  const Descriptor file = open(node, "f", {.write = true});
+  write(file, "first");
+  must(calls::flush(file));
+  ASSERT_EQ(state().log().size(), 1);
+  must(node.call<void>(node.incarnation(), [&](Node& server, const Callback<void>& reply) {
+    server.writer().note_dirty(*server.files().find(file.handle));
+    reply({});
+  }));
+  must(calls::ask(node, {}));
+  EXPECT_EQ(state().log().size(), 0);
+}
+
 TEST_F(ScenarioTest, ANewCoordinatorWaitsOutTheLeasesOfTheLast) {
   NodeHost& holder = add_node();
   NodeHost& mover = add_node();
