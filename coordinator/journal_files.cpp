@@ -20,6 +20,7 @@ JournalFiles::JournalFiles(Scheduler& scheduler, Path local, Path on_global)
     : scheduler_(scheduler),
       local_path_(std::move(local)),
       global_path_(std::move(on_global)),
+      local_context_("cannot write " + quote(local_path_.native())),
       copy_alarm_(scheduler, [this] { copy_to_global(); }) {}
 
 Replayed load_journal(const Path& local, const Path& on_global) {
@@ -49,9 +50,7 @@ void JournalFiles::close() {
 
 bool JournalFiles::append(std::string bytes) {
   if (local_) {
-    const auto written = attempt([&] {
-      write_at(*local_, local_size_, bytes, "cannot write " + quote(local_path_.native()));
-    });
+    const auto written = attempt([&] { write_at(*local_, local_size_, bytes, local_context_); });
     local_size_ = local_size_ + size_of(bytes);
     if (!written) {
       spdlog::warn("{}; calls wait for the journal on global instead", written.error().message);

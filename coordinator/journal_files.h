@@ -40,6 +40,7 @@ class JournalFiles final : public Journal {
   Scheduler& scheduler_;
   Path local_path_;
   Path global_path_;
+  std::string local_context_;
   std::shared_ptr<Fd> local_;  // Null while the local copy is behind.
   Offset local_size_;
   Fd on_global_;

@@ -78,7 +78,8 @@ void Sessions::receive(const std::string& route, Bytes message) {
   from.route = route;
   from.last_heard = scheduler_.now();
   ledger_.observe(stamp_from(packet.stamp()));
-  if (from.channel.receive(packet)) accept(*node, packet.body());
+  from.channel.receive(packet);
+  for (const NodeId sender = *node; const std::string& body : packet.bodies()) accept(sender, body);
 }
 
 void Sessions::greet(const std::string& route, const pb::Packet& packet) {
@@ -278,8 +279,9 @@ void Sessions::flush() {
     Session& to = session(node);
     if (to.id == 0) continue;
     for (const pb::Notice& notice : std::exchange(to.outbox, {})) {
-      to.channel.send(notice.SerializeAsString());
+      to.channel.queue(notice.SerializeAsString());
     }
+    to.channel.flush();
   }
 }
 

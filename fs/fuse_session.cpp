@@ -121,16 +121,24 @@ void FuseSession::unmount() {
   }
 }
 
+// Requests that have to go on to the coordinator go together, if more are waiting already.
 void FuseSession::receive() {
+  constexpr int kMostAtOnce = 32;
+  replied_ = false;
+  for (int i = 0; i < kMostAtOnce && mounted_ && !replied_ && receive_one(); ++i) continue;
+}
+
+bool FuseSession::receive_one() {
   const MutableBytes zone = options_.landing_zone();
   const std::array parts{
       iovec{request_.data(), kWriteHeaders},
       iovec{zone.empty() ? inbox_.get() : zone.data(), Stage::kLargestWrite.bytes}};
   const ssize_t length = ::readv(fuse_session_fd(session_), parts.data(), parts.size());
   if (length < 0) {
-    if (errno != ENODEV && errno != ECONNABORTED) return;
+    if (errno != ENODEV && errno != ECONNABORTED) return false;
     unmount();
-    return options_.on_unmounted();
+    options_.on_unmounted();
+    return false;
   }
   inspect(length, {static_cast<const char*>(parts[1].iov_base),
                    std::max<size_t>(length, kWriteHeaders) - kWriteHeaders});
@@ -138,6 +146,7 @@ void FuseSession::receive() {
   const fuse_buf buffer{.size = static_cast<size_t>(length), .mem = request_.data()};
   fuse_session_process_buf(session_, &buffer);
   if (std::exchange(initialising_, false)) options_.on_serving();
+  return true;
 }
 
 // Takes from the raw request what libfuse does not pass on.
@@ -169,6 +178,7 @@ ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userda
   if (serving != nullptr) {
     if (serving->initialising_ && count == 2) serving->extend_init_reply(parts[1]);
     if (serving->next_backing_ != 0) serving->extend_open_reply(parts[count - 1]);
+    serving->replied_ = true;
     serving->loop_.stay_awake();  // A busy application's next request is about to come.
   }
   return ::writev(fd, parts, count);

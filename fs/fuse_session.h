@@ -61,6 +61,7 @@ class FuseSession final : public KernelCaches {
   fuse_ino_t node_id(FileId file) const { return raw(file == options_.root ? FileId::root : file); }
   static ssize_t write_reply(int fd, iovec* parts, int count, void* userdata);
   void receive();
+  bool receive_one();
   void inspect(size_t length, Bytes landed);
   void extend_init_reply(iovec& body);
   void extend_open_reply(iovec& body);
@@ -69,6 +70,7 @@ class FuseSession final : public KernelCaches {
   Options options_;
   fuse_session* session_ = nullptr;
   bool mounted_ = false;
+  bool replied_ = false;
   bool initialising_ = false;
   std::vector<char> request_;
   std::unique_ptr<char, decltype(&std::free)> inbox_{nullptr,

@@ -16,6 +16,7 @@ Link::Link(Scheduler& scheduler, Network& network, JobClock& clock, Options opti
       connection_(network.connect(options_.endpoint, [this](Bytes message) { receive(message); })),
       channel_(scheduler, [this](pb::Packet& packet) { transmit(packet); }),
       last_heard_(scheduler.now()),
+      flush_alarm_(scheduler, [this] { channel_.flush(); }),
       greet_alarm_(scheduler, [this] { greet(); }),
       beat_alarm_(scheduler, [this] { beat(); }) {
   greet_alarm_.ring_soon();
@@ -59,6 +60,16 @@ std::optional<Error> Link::obstacle() const {
 }
 
 RequestId Link::call(pb::Request request, Answer answer) {
+  flush_alarm_.ring_soon();
+  return add(std::move(request), std::move(answer));
+}
+
+void Link::mention(pb::Request request) {
+  flush_alarm_.ring_within(1ms);
+  add(std::move(request), nullptr);
+}
+
+RequestId Link::add(pb::Request request, Answer answer) {
   observer_.complete(request);
   const RequestId id = last_request_ = next_request();
   request.set_id(raw(id));
@@ -70,7 +81,7 @@ RequestId Link::call(pb::Request request, Answer answer) {
 void Link::send(Pending& pending) {
   pending.request.set_oldest_unanswered(raw(pending_.begin()->first));
   pending.sent = scheduler_.now();
-  channel_.send(pending.request.SerializeAsString());
+  channel_.queue(pending.request.SerializeAsString());
 }
 
 void Link::receive(Bytes message) {
@@ -91,10 +102,13 @@ void Link::receive(Bytes message) {
   last_heard_ = scheduler_.now();
   heard_ = std::max(heard_, stamp_from(packet.stamp()));
   clock_.observe(heard_);
-  pb::Notice notice;
-  if (!channel_.receive(packet) || !notice.ParseFromString(packet.body())) return;
-  notice.has_reply() ? on_reply(packet, *notice.mutable_reply())
-                     : observer_.on_orders(notice.orders());
+  channel_.receive(packet);
+  for (const std::string& body : packet.bodies()) {
+    pb::Notice notice;
+    if (closed_ || !notice.ParseFromString(body)) continue;
+    notice.has_reply() ? on_reply(packet, *notice.mutable_reply())
+                       : observer_.on_orders(notice.orders());
+  }
 }
 
 void Link::on_refusal(const pb::Refusal& refusal) {
@@ -124,6 +138,7 @@ void Link::on_welcome(const pb::Packet& packet) {
     pending.request.clear_watermark();  // It answered the old coordinator.
     send(pending);
   }
+  flush_alarm_.ring_soon();
   beat_alarm_.ring_within(kHeartbeat);
   observer_.on_welcome(welcome);
 }

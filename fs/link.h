@@ -37,6 +37,8 @@ class Link {
 
   RequestId call(pb::Request request, Answer answer);
   void tell(pb::Request request = {}) { call(std::move(request), nullptr); }
+  // As `tell`, for what can wait a moment to go with the next request.
+  void mention(pb::Request request);
   RequestId next_request() const { return successor(last_request_); }
   // The latest stamp that came from this coordinator.
   Stamp heard() const { return heard_; }
@@ -53,6 +55,7 @@ class Link {
     Instant sent;
   };
 
+  RequestId add(pb::Request request, Answer answer);
   void greet();
   void beat();
   void transmit(pb::Packet& packet);
@@ -77,6 +80,7 @@ class Link {
   Instant last_answered_;
   RequestId last_request_{};
   std::map<RequestId, Pending> pending_;
+  Alarm flush_alarm_;
   Alarm greet_alarm_;
   Alarm beat_alarm_;
 };

@@ -135,7 +135,7 @@ void OpenFiles::release(HandleId id) {
   request.mutable_close()->set_handle(raw(id));
   request.mutable_close()->set_dirty(handle.dirty);
   request.mutable_close()->set_last(true);
-  link_.tell(std::move(request));
+  handle.has_locked ? link_.tell(std::move(request)) : link_.mention(std::move(request));
   // Answers that are on their way may still say that the node is alone.
   if (last) file.changed_before = link_.next_request();
   stop_using(handle.file);

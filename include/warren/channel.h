@@ -17,19 +17,23 @@ class Channel {
 
   Channel(Scheduler& scheduler, Transmit transmit);
 
-  void send(std::string body);
-  // True if the packet's body is the next of the stream, and so is to be handled.
-  bool receive(const pb::Packet& packet);
+  void queue(std::string body) { unacknowledged_.push_back(std::move(body)); }
+  // Sends what is queued. Bodies share packets, since each packet is encrypted and sent by itself.
+  void flush();
+  // Leaves only those of the packet's bodies that are the next of the stream.
+  void receive(pb::Packet& packet);
   // Starts again with a new process at the other end.
   void reset();
 
  private:
-  void transmit(uint64_t sequence, const std::string* body);
+  // The unacknowledged bodies [first, end), or with none, only an acknowledgement.
+  void transmit(size_t first, size_t end);
   void resend();
 
   Scheduler& scheduler_;
   Transmit transmit_;
   std::deque<std::string> unacknowledged_;
+  size_t in_flight_ = 0;  // The first so many of those.
   uint64_t acknowledged_ = 0;
   uint64_t received_ = 0;
   bool owes_ack_ = false;

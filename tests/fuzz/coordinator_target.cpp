@@ -246,7 +246,7 @@ std::string journal_after(Bytes input) {
       pb::Packet packet = packet_from(kind);
       packet.set_sequence(++sequences.at(kind));
       packet.set_ack(UINT64_MAX);
-      packet.set_body(bytes);
+      packet.add_bodies(bytes);
       coordinator.receive("route", packet.SerializeAsString());
       world.run_for(10us);
     }

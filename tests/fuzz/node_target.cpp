@@ -131,7 +131,7 @@ void run(Bytes input) {
     if (kind == kPacket) from_coordinator(bytes);
     if (kind == kNotice) {
       packet.set_sequence(++sequence);
-      packet.set_body(bytes);
+      packet.add_bodies(bytes);
       from_coordinator(packet.SerializeAsString());
     }
     if (kind == kPeerRequest) network.from_peer("route", bytes);

@@ -161,6 +161,7 @@ TEST_F(ScenarioTest, AReadDoesNotSpendItsPatienceOnWaitingForTheCoordinator) {
   NodeHost& writer = add_node();
   write_and_close(writer, "f", "data");
   const Descriptor file = open(reader, "f", {.read = true});
+  world().run_for(10ms);  // For the writer's release to arrive.
   coordinator().process().pause(32s);
   writer.process().host().cut_off_until = world().now() + 38s;
   EXPECT_EQ(read(file), "data");

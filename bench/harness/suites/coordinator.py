@@ -14,6 +14,7 @@ from ..site import Site
 NODES = (10, 1000)
 PROCESSES = 8
 FILES = 64_000
+FILE_MEMORY_BYTES = 4096  # In the coordinator and its journal.
 REQUEST_US = 10
 GROWTH_RATIO = 0.5
 
@@ -56,4 +57,5 @@ def cases(settings: Settings) -> Iterator[Case]:
         [Contender(f"warren-{n}-nodes", partial(drive, n), Warren.program) for n in NODES],
         [Ratio("request_cpu_us", many, few, GROWTH_RATIO)],
         [Limit("request_us", many, REQUEST_US), Limit("request_cpu_us", many, REQUEST_US)],
+        size_bytes=settings.scaled(FILES) * FILE_MEMORY_BYTES,
     )
