@@ -42,6 +42,9 @@ void FileRequests::note_writes(NodeId node, const pb::Report& report) {
   event.mutable_reported()->set_node(raw(node));
   *event.mutable_reported()->mutable_written() = report.written();
   if (report.replayed()) salvage_.sort_out(*event.mutable_reported());
+  for (const pb::Written& written : event.reported().written()) {
+    if (is_placeholder(FileId{written.file()})) start_anew(FileId{written.file()});
+  }
   job_.ledger.record(std::move(event));
   for (const pb::Written& written : report.written()) {
     if (written.unprivileged()) drop_set_id(FileId{written.file()});
@@ -119,23 +122,48 @@ bool FileRequests::can_rewrite(FileId file) const {
   const Inode* dir = job_.state.find(inode.name.dir);
   const Body* body = job_.state.find(inode.body);
   return (body == nullptr || !body->hidden || !body->commits.empty()) &&
-         !job_.recalls.is_contended(file) && job_.state.openers(file).bypassing == 0 &&
-         inode.attr.nlink() == 1 &&
+         job_.state.openers(file).bypassing == 0 && inode.attr.nlink() == 1 &&
          job_.state.file_at(name_in(inode.name.dir, inode.name.name)) == file &&
          job_.permissions.owns(inode) && job_.permissions.is_in_group(inode.attr.gid()) &&
          job_.permissions.allows(*dir, W_OK | X_OK);
 }
 
+// MPI-IO, among others, has one rank create and close a file before all of them open it. What they
+// write is then as new as the file: it can drain at once, and appear in one step.
+bool FileRequests::is_placeholder(FileId file) const {
+  constexpr Duration kJustMade = 10s;
+  const Inode* inode = job_.state.find(file);
+  if (inode == nullptr || inode->attr.size() != 0 || !inode->is_made_by_job() ||
+      job_.ledger.time() - stamp_from(inode->attr.ctime()) > kJustMade) {
+    return false;
+  }
+  const Body* body = job_.state.find(inode->body);
+  // Writes that are reported late may belong before a truncation, or to a commit.
+  const auto is_plain = [](const Layer& layer) {
+    return !layer.cap && layer.until == Stamp{} && layer.size == Offset{};
+  };
+  const auto appends = [](const auto& node) { return node.second.appending > 0; };
+  return body != nullptr && !body->layers.back().is_changed() &&
+         std::ranges::all_of(body->layers, is_plain) && job_.state.loose_commits(file).empty() &&
+         can_rewrite(file) && std::ranges::none_of(job_.state.openers(file).nodes, appends);
+}
+
+void FileRequests::start_anew(FileId file) {
+  job_.commits.make_firm(file);
+  job_.ledger.record_with([&](pb::Event& event) {
+    event.mutable_resized()->set_file(raw(file));
+    event.mutable_resized()->set_new_body(job_.state.next_id());
+  });
+}
+
 void FileRequests::resize(NodeId node, FileId file, Offset size) {
   job_.recalls.note_writer(file, node);
-  const bool rewrite = size == Offset{} && can_rewrite(file);
-  if (rewrite) job_.commits.make_firm(file);
+  const bool contended = job_.recalls.is_contended(file);
+  if (size == Offset{} && !contended && can_rewrite(file)) return start_anew(file);
   job_.ledger.record_with([&](pb::Event& event) {
-    pb::Resized& resized = *event.mutable_resized();
-    resized.set_file(raw(file));
-    resized.set_size(size.bytes);
-    resized.set_contended(job_.recalls.is_contended(file));
-    if (rewrite) resized.set_new_body(job_.state.next_id());
+    event.mutable_resized()->set_file(raw(file));
+    event.mutable_resized()->set_size(size.bytes);
+    event.mutable_resized()->set_contended(contended);
   });
 }
 

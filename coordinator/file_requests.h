@@ -11,7 +11,11 @@ namespace warren {
 class FileRequests {
  public:
   FileRequests(Context& context, LockRequests& locks)
-      : job_(context), locks_(locks), salvage_(context), stage_syncs_(context), overlaps_(context) {}
+      : job_(context),
+        locks_(locks),
+        salvage_(context),
+        stage_syncs_(context),
+        overlaps_(context) {}
 
   void report(NodeId node, const pb::Request& request);
   void open(const CallPtr& call, FileId file, const pb::Open& request);
@@ -33,6 +37,9 @@ class FileRequests {
   const Inode& regular_file(FileId file) const;
   bool bypasses(NodeId node, FileId file, const pb::Open& request) const;
   bool can_rewrite(FileId file) const;
+  bool is_placeholder(FileId file) const;
+  // Empties the file by giving it a new body.
+  void start_anew(FileId file);
   void release(const pb::Handle& handle, bool dirty);
   void note_writes(NodeId node, const pb::Report& report);
   void drop_set_id(FileId file);

@@ -56,6 +56,10 @@ struct Inode {
   bool incomplete = false;     // Bytes are missing, so it must never pass for the real thing.
   bool held = false;           // Removed, but an open may be on its way.
 
+  // The inode numbers that the job gives out have this bit.
+  static constexpr uint64_t kOwnNumbers = uint64_t{1} << 62U;
+
+  bool is_made_by_job() const { return (attr.ino() & kOwnNumbers) != 0; }
   bool is_directory() const { return S_ISDIR(attr.mode()); }
   bool is_regular() const { return S_ISREG(attr.mode()); }
   // Neither global nor the log has heard of it yet.

@@ -128,10 +128,9 @@ void State::note_entry_change(const pb::Name& name, const Inode& child, int link
 }
 
 void State::on(const pb::Made& event) {
-  constexpr uint64_t kOwnInodeNumbers = uint64_t{1} << 62U;
   const FileId file{event.file()};
   Inode& inode = add_inode(file, event.attr());
-  inode.attr.set_ino(kOwnInodeNumbers | raw(file));
+  inode.attr.set_ino(Inode::kOwnNumbers | raw(file));
   touch(inode, stamp_);
   inode.attr.set_atime(raw(stamp_));
   inode.attr.set_mtime(raw(stamp_));

@@ -165,8 +165,6 @@ void DurableWriter::write_to_nfs_cache(const FilePtr& file, const Write& write,
     if (!file->cached) file->cached = open_file(open.direct.path(), O_WRONLY);
     require(loop_.now() <= write.not_after, EAGAIN);
     write_buffered(file->cached, write);
-    // If a sync sent them, it would have the server sync each run by itself after all.
-    ::sync_file_range(file->cached.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   };
   loop_.in_background(work, std::move(done));
 }
@@ -216,14 +214,21 @@ void DurableWriter::sync(const FilePtr& file, Callback<void> done) {
 }
 
 void DurableWriter::start_sync(const FilePtr& file) {
-  engine_->sync(
-      file->descriptors->any(),
+  const auto on_synced =
       [this, file, waiters = std::exchange(file->awaiting_sync, {})](const Result<void>& result) {
         if (!result) ++file->sync_failures;
         file->syncing = !file->awaiting_sync.empty();
         if (file->syncing) start_sync(file);
         for (const auto& waiter : waiters) waiter(result);
-      });
+      };
+  if (!dir_.is_nfs()) return engine_->sync(file->descriptors->any(), on_synced);
+  const auto work = [file] {
+    const std::lock_guard lock(file->cache_mutex);
+    // If the sync sent the pages, it would have the server sync each run by itself after all.
+    ::sync_file_range(file->cached.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    check(::fdatasync(file->cached.get()), "sync");
+  };
+  loop_.in_background(work, on_synced);
 }
 
 void DurableWriter::leave_file(const FilePtr& file, Task done) {

@@ -102,6 +102,7 @@ class Storage::Client final : public GlobalFiles {
     const auto claim = [&](Range range) {
       job->claims.push_back(storage_.claim(process_, job->identity.inode(), range));
     };
+    storage_.note_pages(write);
     if (write.truncate) claim({*write.truncate, kMaxOffset - kPage});
     for (size_t i = 0; i < write.extents.size(); ++i) {
       const Range range = write.extents[i].range;
@@ -164,6 +165,22 @@ Storage::Storage(World& world, const Path& path) : dir(make_global(path)), world
 
 std::unique_ptr<GlobalFiles> Storage::attach(Process& process) {
   return std::make_unique<Client>(*this, process);
+}
+
+// An NFS client may still have pages that were written before, and would write them back.
+void Storage::note_pages(const GlobalFiles::Write& write) {
+  std::set<Offset> pages;
+  for (const Extent& extent : write.extents) {
+    for (Offset at = extent.range.begin.floor(kPage); !extent.is_hole() && at < extent.range.end;
+         at = at + kPage) {
+      pages.insert(at);
+    }
+  }
+  for (const Offset page : pages) {
+    const bool is_new = written_pages_.emplace(write.backing.body(), page).second;
+    expect(is_new || !write.uncached, "page {} of {} passes for uncached, but was written before",
+           page.bytes, write.backing.path());
+  }
 }
 
 // An NFS client writes whole pages back, so two hosts in one page would undo each other's bytes.

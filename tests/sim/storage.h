@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "warren/global_dir.h"
 #include "warren/mover.h"
 #include "world.h"
@@ -37,7 +39,10 @@ class Storage {
 
   ClaimPtr claim(const Process& process, uint64_t inode, Range range);
 
+  void note_pages(const GlobalFiles::Write& write);
+
   World& world_;
+  std::set<std::pair<uint64_t, Offset>> written_pages_;  // By body.
   Duration refuses_until_{};
   std::vector<std::weak_ptr<const Claim>> claims_;
 };

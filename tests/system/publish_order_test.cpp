@@ -173,6 +173,27 @@ TEST_F(PublishTest, NoKindOfChangeOvertakesAFileClosedBeforeIt) {
   EXPECT_TRUE(anything_changed());
 }
 
+// As MPI-IO does it: one rank creates and closes the file, and then all open it.
+TEST_F(PublishTest, AFileJustMadeEmptyGetsItsContentsInOneStepUnlessAppendedTo) {
+  start({.nodes = 2});
+  write_file(on(0) / "shared", "");
+  write_file(on(0) / "log", "");
+  job().drain();
+  const File followed(global() / "log", O_RDONLY);
+  const std::string bytes = pattern(1, 4 * kMiB);
+  {
+    const std::array files{File(on(0) / "shared", O_RDWR), File(on(1) / "shared", O_RDWR)};
+    for (off_t at = 0; at < 4 * kMiB; at += 64 * kKiB)
+      files.at(at / (64 * kKiB) % 2).write_at(at, bytes.substr(at, 64 * kKiB));
+    await("the drain", [&] { return job().status().drained_bytes == 4 * kMiB; });
+    EXPECT_TRUE(holds(global() / "shared", ""));
+  }
+  append_file(on(1) / "log", "a line\n");
+  job().drain();
+  EXPECT_TRUE(holds(global() / "shared", bytes));
+  EXPECT_EQ(followed.read_all(), "a line\n");
+}
+
 TEST_F(PublishTest, AFileHeldOpenIsPublishedAsItGrows) {
   start({.nodes = 1});
   const File log(on(0) / "log", O_WRONLY | O_CREAT | O_APPEND);
