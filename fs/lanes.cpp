@@ -6,7 +6,7 @@ namespace warren {
 namespace {
 
 // Collecting often leaves little for a close to wait for.
-constexpr Duration kTick = 1ms;
+constexpr Duration kTick = 500us;
 // Then the next program may have the rest of the segment, and an idle node has no timer.
 constexpr Duration kIdle = 50ms;
 // Stamps run ahead of the clock only by a nanosecond for each write.

@@ -83,6 +83,7 @@ class Stage {
   Segment* begin_segment();
   void seal(const Segment& segment);
   void roll();
+  void warm_up(Size size) const;
   void look_further_ahead(Size wanted);
   Size room_in_spare() const;
   void prepare_spares();

@@ -42,7 +42,7 @@ class Credit {
   }
 
  private:
-  static constexpr int16_t kFirst = 8;
+  static constexpr int16_t kFirst = 4;
   static constexpr int16_t kPrice = 64;
   static constexpr int16_t kMost = 3 * kPrice;
   int16_t balance_ = 0;
