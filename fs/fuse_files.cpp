@@ -74,7 +74,7 @@ void open(fuse_req_t request, pb::Request question, const fuse_file_info& given)
     if (backing != 0) info.keep_cache = 0;
     fuse_req_t live = call->take();
     const fuse_entry_param entry = creates ? server.entry_of(opened->reply) : fuse_entry_param{};
-    server.session.set_backing_of_next_open(live != nullptr ? backing : 0);
+    if (live != nullptr) server.session.expect_open_reply(backing);
     if (live == nullptr ||
         (creates ? fuse_reply_create(live, &entry, &info) : fuse_reply_open(live, &info)) != 0) {
       release(server, opened->handle);

@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kWriteHeaders = sizeof(fuse_in_header) + sizeof(fuse_write_in);
 constexpr uint64_t kDirectIoAllowMmap = uint64_t{1} << 36U;  // Linux 6.6.
 
+constexpr uint32_t kOpenParallelDirectWrites = 1U << 6U;  // Linux 6.2. Earlier ones ignore it.
 // Passthrough came with Linux 6.9, after the headers that this is built with.
 constexpr uint64_t kPassthrough = uint64_t{1} << 37U;
 constexpr uint32_t kOpenPassthrough = 1U << 7U;
@@ -177,7 +178,7 @@ ssize_t FuseSession::write_reply(int fd, iovec* parts, int count, void* /*userda
   // Other threads only send notifications.
   if (serving != nullptr) {
     if (serving->initialising_ && count == 2) serving->extend_init_reply(parts[1]);
-    if (serving->next_backing_ != 0) serving->extend_open_reply(parts[count - 1]);
+    if (serving->next_backing_) serving->extend_open_reply(parts[count - 1]);
     serving->replied_ = true;
     serving->loop_.stay_awake();  // A busy application's next request is about to come.
   }
@@ -202,9 +203,11 @@ void FuseSession::extend_init_reply(iovec& body) {
 
 void FuseSession::extend_open_reply(iovec& body) {
   char* reply = static_cast<char*>(body.iov_base) + body.iov_len - sizeof(fuse_open_out);
-  reinterpret_cast<fuse_open_out*>(reply)->open_flags |= kOpenPassthrough;
-  std::memcpy(reply + kBackingInOpenReply, &next_backing_, sizeof next_backing_);
-  next_backing_ = 0;
+  uint32_t& flags = reinterpret_cast<fuse_open_out*>(reply)->open_flags;
+  const int32_t backing = *std::exchange(next_backing_, std::nullopt);
+  if ((flags & FOPEN_DIRECT_IO) != 0) flags |= kOpenParallelDirectWrites;
+  if (backing != 0) flags |= kOpenPassthrough;
+  std::memcpy(reply + kBackingInOpenReply, &backing, sizeof backing);
 }
 
 int32_t FuseSession::add_backing(int descriptor) const {

@@ -50,8 +50,8 @@ class FuseSession final : public KernelCaches {
   // Returns the kernel's id for the descriptor's file, or zero if it will not have it.
   int32_t add_backing(int descriptor) const;
   void remove_backing(int32_t id) const;
-  // The next reply must be to an open or a create. Zero is for an ordinary one.
-  void set_backing_of_next_open(int32_t id) { next_backing_ = id; }
+  // The next reply must be to an open or a create. The backing is zero for an ordinary one.
+  void expect_open_reply(int32_t backing) { next_backing_ = backing; }
 
   void forget_attrs(FileId file) override;
   void forget_pages(FileId file, Task done) override;
@@ -80,7 +80,7 @@ class FuseSession final : public KernelCaches {
   uint64_t offered_features_ = 0;
   bool can_map_direct_files_ = false;
   bool can_pass_through_ = false;
-  int32_t next_backing_ = 0;
+  std::optional<int32_t> next_backing_;
 };
 
 }  // namespace warren

@@ -4,6 +4,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <deque>
+#include <future>
+
 #include "attributes.h"
 #include "backing.h"
 #include "warren/protocol.h"
@@ -14,9 +17,16 @@ namespace {
 
 // Until a batch ends, readers are sent to where its files used to be.
 constexpr Duration kLongestBatch = 250ms;
+constexpr size_t kMostAhead = 8;
 constexpr int kMaxOtherNames = 1000;
 
 std::string leaf(const std::string& path) { return Path(path).filename(); }
+
+// A new file, which no other step has anything to do with until it is in place.
+bool can_prepare(const Action& action) {
+  return action.step.has_commit() && !action.destination.empty() && !action.replaced &&
+         !action.may_repeat;
+}
 
 std::string changed_outside(const Target& file, std::string_view skipped) {
   return fmt::format("{} was removed or replaced from outside the job, and so was not {}",
@@ -31,8 +41,19 @@ Publisher::Publisher(const GlobalDir& dir, const JobPaths& paths, size_t max_nam
 BatchResult Publisher::publish(const Batch& batch) {
   BatchResult result;
   const auto deadline = std::chrono::steady_clock::now() + kLongestBatch;
+  std::deque<std::future<bool>> preparations;
   for (const Action& action : batch.actions) {
-    auto published = attempt([&] { return apply(action); });
+    // Only the moves need keep their order. Over a network, the rest is worth doing ahead.
+    const size_t done = result.published.size();
+    while (preparations.size() < kMostAhead && done + preparations.size() < batch.actions.size()) {
+      const Action& next = batch.actions[done + preparations.size()];
+      const bool now = !dir_.is_local() && batch.actions.size() > 1 && can_prepare(next);
+      preparations.push_back(std::async(now ? std::launch::async : std::launch::deferred,
+                                        [this, &next] { return prepare(next); }));
+    }
+    const bool prepared = preparations.front().get();
+    preparations.pop_front();
+    auto published = attempt([&] { return apply(action, prepared); });
     if (!published) {
       result.error = published.error();
       break;
@@ -67,13 +88,25 @@ void Publisher::settle(const Batch& batch) const {
   }
 }
 
-pb::Published Publisher::apply(const Action& action) {
+bool Publisher::prepare(const Action& action) const {
+  const auto work = [&] {
+    const auto status = find(action.file);
+    require(status.has_value(), ENOENT);
+    set_size(action, *status);
+    match_attributes(dir_.locate(action.file.path).path, status->attr, action.step.attr(),
+                     action.step.xattrs());
+  };
+  return can_prepare(action) && attempt(work);
+}
+
+pb::Published Publisher::apply(const Action& action, bool prepared) {
   pb::Published result;
   const pb::Step& step = action.step;
   if (step.has_make()) {
     make(action, result);
   } else if (step.has_commit()) {
-    action.destination.empty() ? commit_in_place(action, result) : commit_hidden(action, result);
+    action.destination.empty() ? commit_in_place(action, result)
+                               : commit_hidden(action, prepared, result);
   } else if (step.has_link()) {
     link(action, result);
   } else if (step.has_remove() || step.has_unpark()) {
@@ -168,8 +201,10 @@ void Publisher::set_size(const Action& action, const FileStatus& status) const {
   });
 }
 
-void Publisher::commit_hidden(const Action& action, pb::Published& result) {
+void Publisher::commit_hidden(const Action& action, bool prepared, pb::Published& result) {
   *result.mutable_identity() = *action.file.identity;
+  // Whatever goes wrong shows again below, where it is dealt with.
+  if (prepared && attempt([&] { put(action, result); })) return;
   auto status = find(action.file);
   if (!status && dir_.is_nfs()) {
     dir_.refresh_parents(action.file.path);

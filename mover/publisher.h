@@ -13,9 +13,11 @@ class Publisher {
   BatchResult publish(const Batch& batch);
 
  private:
-  pb::Published apply(const Action& action);
+  // Gives a new file its size and attributes while it is hidden. False if that is still to do.
+  bool prepare(const Action& action) const;
+  pb::Published apply(const Action& action, bool prepared);
   void make(const Action& action, pb::Published& result);
-  void commit_hidden(const Action& action, pb::Published& result);
+  void commit_hidden(const Action& action, bool prepared, pb::Published& result);
   void put_copy(const Action& action, const pb::Xattrs& xattrs, pb::Published& result);
   void commit_in_place(const Action& action, pb::Published& result);
   void link(const Action& action, pb::Published& result);

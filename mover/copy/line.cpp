@@ -34,18 +34,22 @@ Line::Line(Scheduler& scheduler, unsigned own_rank, std::function<void(std::stri
 void Line::send(const msg::Message& message) {
   const std::string bytes = message.SerializeAsString();
   for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
-    channel_.send(bytes.substr(at, kPieceBytes) +
-                  (at + kPieceBytes < bytes.size() ? kMore : kLast));
+    channel_.queue(bytes.substr(at, kPieceBytes) +
+                   (at + kPieceBytes < bytes.size() ? kMore : kLast));
   }
+  channel_.flush();
 }
 
-std::optional<msg::Message> Line::receive(const pb::Packet& packet) {
-  if (!channel_.receive(packet) || packet.body().empty()) return std::nullopt;
-  partial_.append(packet.body(), 0, packet.body().size() - 1);
-  msg::Message message;
-  if (packet.body().back() == kMore || !message.ParseFromString(std::exchange(partial_, {})))
-    return std::nullopt;
-  return message;
+std::vector<msg::Message> Line::receive(pb::Packet packet) {
+  std::vector<msg::Message> messages;
+  channel_.receive(packet);
+  for (const std::string& piece : packet.bodies()) {
+    if (piece.empty()) continue;
+    partial_.append(piece, 0, piece.size() - 1);
+    if (piece.back() == kMore) continue;
+    if (!messages.emplace_back().ParseFromString(std::exchange(partial_, {}))) messages.pop_back();
+  }
+  return messages;
 }
 
 }  // namespace warren::copying

@@ -19,8 +19,8 @@ class Line {
   Line(Scheduler& scheduler, unsigned own_rank, std::function<void(std::string packet)> transmit);
 
   void send(const msg::Message& message);
-  // The message that the packet completes, if any.
-  std::optional<msg::Message> receive(const pb::Packet& packet);
+  // The messages that the packet completes.
+  std::vector<msg::Message> receive(pb::Packet packet);
   // Stops repeating what the other end has not acknowledged.
   void hang_up() { channel_.reset(); }
 

@@ -70,13 +70,14 @@ class Follower {
     const pb::Packet packet = parse_packet(bytes);
     silence_ = {};
     refused_ |= packet.has_refusal();
-    auto message = line_.receive(packet);
-    if (!message || leaving_) return;
-    if (message->has_ping())
-      worker_.lease().extend(Instant(Duration(message->ping())) + kWriteLease);
-    if (message->has_task())
-      worker_.start(std::shared_ptr<const msg::Task>(message->release_task()));
-    if (message->has_verdict()) verdict_ = message->verdict();
+    for (auto& message : line_.receive(packet)) handle(message);
+  }
+
+  void handle(msg::Message& message) {
+    if (leaving_) return;
+    if (message.has_ping()) worker_.lease().extend(Instant(Duration(message.ping())) + kWriteLease);
+    if (message.has_task()) worker_.start(std::shared_ptr<const msg::Task>(message.release_task()));
+    if (message.has_verdict()) verdict_ = message.verdict();
   }
 
   EventLoop loop_;

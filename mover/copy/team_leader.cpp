@@ -133,7 +133,7 @@ class TeamLeader {
     Follower& follower = found->second;
     follower.route = route;
     follower.silence = {};
-    if (auto message = follower.line.receive(packet)) handle(WorkerId{rank}, follower, *message);
+    for (auto& message : follower.line.receive(packet)) handle(WorkerId{rank}, follower, message);
   }
 
   void handle(WorkerId worker, Follower& follower, msg::Message& message) {

@@ -26,7 +26,7 @@ def memory_bytes(job: Job) -> int:
 
 def cost_per_item(load: Load, actions: list[Action], site: Site) -> Sample:
     """Every sample has a new job, because a process seldom hands freed memory back."""
-    spec = Warren(nodes=max(load.workers, 2)).holding(load)
+    spec = Warren(nodes=max(load.workers, 2), preload=load.shared).holding(load)
     with spec.start(site) as job, job.directory() as name:
         idle = memory_bytes(job)
         with job.undrained():
