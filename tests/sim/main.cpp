@@ -1,5 +1,6 @@
 // Runs many seeds of the simulation, or shows what happens in one.
 #include <fmt/format.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -9,7 +10,8 @@
 
 namespace {
 
-constexpr unsigned kSecondsUntilHung = 20;
+// Of processor time, so that a busy machine is not taken for a hang.
+constexpr itimerval kUntilHung{.it_value = {.tv_sec = 20}};
 
 std::string crash_note;
 
@@ -32,13 +34,13 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   CLI11_PARSE(app, argc, argv);
 
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  for (const int signal : {SIGSEGV, SIGABRT, SIGALRM}) std::signal(signal, name_the_seed);
+  for (const int signal : {SIGSEGV, SIGABRT, SIGPROF}) std::signal(signal, name_the_seed);
   uint64_t failures = 0;
   uint64_t steps = 0;
   uint64_t digest = 0;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     crash_note = fmt::format("seed {}: hung or crashed\n", seed);
-    ::alarm(kSecondsUntilHung);
+    ::setitimer(ITIMER_PROF, &kUntilHung, nullptr);
     const auto outcome = warren::sim::simulate(seed, warren::sim::PlantedBug::none, tracing);
     steps += outcome.steps;
     digest ^= outcome.digest;
