@@ -1,5 +1,6 @@
 """Four nodes on four NFS clients. These cases run in the guest."""
 
+import shutil
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,9 +10,10 @@ from ..job import Warren
 from ..load import SMALL_FILE_BYTES, Load
 from ..mounts import Direct, Filesystem, Mount
 from ..processes import seconds_for
-from ..settings import Settings
+from ..settings import KIB, Settings
 from ..site import Site
 from ..workloads import load_case, write_and_verify
+from .read import OF_DIRECT, read_twice
 
 JOB = Warren(nodes=CLIENTS, stage="disk")
 
@@ -20,6 +22,7 @@ INTERLEAVED = [(1000, 4000, 3, 5), (3001, 4000, 3, 5), (4096, 4000, 3, 5), (47_0
 BLOCKED_RATIO = 4
 SMALL_FILES = 1000
 CREATE_GOAL = 3
+INPUT_RECORDS = 1024
 
 
 def interleave(load: Load, filesystem: Filesystem, mode: str, site: Site) -> Sample:
@@ -43,6 +46,18 @@ def create(load: Load, mount: Mount) -> Sample:
     return sample
 
 
+def read_unchanged(load: Load, mount: Mount) -> Sample:
+    """The file is new to the client each time, and in the server's memory."""
+    site = mount.site
+    name = site.new_name("input")
+    (site.stored / name).mkdir()
+    load.run_in(site, "write", [site.stored / name])
+    site.sync()
+    cold, warm = read_twice(load, mount, mount.views(name, 1))
+    shutil.rmtree(site.stored / name)
+    return {"cold_s": cold, "warm_s": warm}
+
+
 def cases(settings: Settings) -> Iterator[Case]:
     for size, records, required, goal in INTERLEAVED:
         load = Load(size, settings.scaled(records), workers=CLIENTS, shared=True, order="strided")
@@ -61,3 +76,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         Ratio("durable_s", JOB.name, "direct"),
     ]
     yield load_case("create", load, on_each([Direct(), JOB], partial(create, load)), ratios)
+
+    load = Load(128 * KIB, settings.scaled(INPUT_RECORDS))
+    ratios = [Ratio(metric, JOB.name, "direct", goal=OF_DIRECT) for metric in ("cold_s", "warm_s")]
+    yield load_case("read", load, on_each([Direct(), JOB], partial(read_unchanged, load)), ratios)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..case import Case, Contender, Sample, on_each
 from ..job import Warren
-from ..load import Load
+from ..load import Action, Load
 from ..mounts import Direct, Mergerfs, Mount
 from ..settings import GIB, KIB, MIB, Settings
 from ..site import Site
@@ -17,10 +17,10 @@ SIZES = {"4k": (4 * KIB, 128 * MIB), "128k": (128 * KIB, GIB), "1m": (MIB, GIB)}
 OF_DIRECT = 0.9
 
 
-def read_twice(load: Load, site: Site, views: list[Path]) -> tuple[float, float]:
-    seconds = load.run_in(site, "read", views), load.run_in(site, "read", views)
-    load.run_in(site, "check", views)
-    return seconds
+def read_twice(load: Load, mount: Mount, views: list[Path]) -> tuple[float, float]:
+    actions: list[Action] = ["read", "read", "check"]
+    first, second, _ = (load.run_in(mount.site, a, views, mount.launcher) for a in actions)
+    return first, second
 
 
 def unchanged(load: Load, mount: Mount) -> Sample:
@@ -28,14 +28,14 @@ def unchanged(load: Load, mount: Mount) -> Sample:
     name = site.get(Existing(load))
     load.run("evict", mount, name)
     load.run("evict", site.get(Direct()), name)
-    cold, warm = read_twice(load, site, mount.views(name, load.workers))
+    cold, warm = read_twice(load, mount, mount.views(name, load.workers))
     return {"cold_s": cold, "warm_s": warm}
 
 
 def write_then_read(load: Load, mount: Mount, name: str) -> Sample:
     load.run("write", mount, name)
     # With several nodes, each worker reads its file through the next one.
-    first, second = read_twice(load, mount.site, mount.views(name, load.workers + 1)[1:])
+    first, second = read_twice(load, mount, mount.views(name, load.workers + 1)[1:])
     return {"first_s": first, "second_s": second}
 
 
@@ -62,7 +62,11 @@ def cases(settings: Settings) -> Iterator[Case]:
             )
 
             load = Load(record, max(load.records // 4, 1), workers=workers)
-            jobs = [Warren("warren-same-node"), Warren("warren-other-node", max(workers, 2))]
+            jobs = [
+                Warren("warren-same-node"),
+                Warren("preload-same-node", preload=True),
+                Warren("warren-other-node", max(workers, 2)),
+            ]
             yield load_case(
                 f"undrained-{size}{suffix}",
                 load,

@@ -41,9 +41,13 @@ TARGETS: dict[str, Targets] = {
     "long-1m": LARGE_WRITE_TARGETS,
     "create": {"mergerfs": (None, 1)},
 }
-PRELOAD_TARGETS: dict[str, Targets] = {
-    **dict.fromkeys(("seq-100", "seq-4k"), {"direct": (None, 4), "unifyfs": (None, 10)}),
-    **dict.fromkeys(("seq-47008", "seq-1m"), {"direct": (None, 2), "unifyfs": (None, 3)}),
+SMALL_PRELOAD_TARGETS: Targets = {"direct": (None, 4), "unifyfs": (None, 10)}
+LARGE_PRELOAD_TARGETS: Targets = {"direct": (None, 2), "unifyfs": (None, 3)}
+PRELOAD_TARGETS = {
+    "seq-100": SMALL_PRELOAD_TARGETS,
+    "seq-4k": SMALL_PRELOAD_TARGETS,
+    "seq-47008": LARGE_PRELOAD_TARGETS,
+    "seq-1m": LARGE_PRELOAD_TARGETS,
 }
 
 
