@@ -1,5 +1,5 @@
 add_library(warren_coordinator STATIC
-  attr_requests.cpp batch_builder.cpp chunk_queues.cpp close_overlaps.cpp commits.cpp coordinator.cpp
+  attr_requests.cpp batch_builder.cpp busy_directories.cpp chunk_queues.cpp close_overlaps.cpp commits.cpp coordinator.cpp
   coordinator_service.cpp demand.cpp drainer.cpp drainer_granting.cpp facts.cpp file_requests.cpp
   grants.cpp job_directory.cpp job_requests.cpp journal.cpp journal_files.cpp layout.cpp ledger.cpp
   lock_requests.cpp lock_table.cpp name_leases.cpp name_requests.cpp ownership.cpp permissions.cpp

@@ -52,7 +52,8 @@ Facts::Facts(Scheduler& scheduler, Ledger& ledger, Sessions& sessions, Global& g
       state_(ledger.state()),
       sessions_(sessions),
       global_(global),
-      on_idle_(std::move(on_idle)) {}
+      on_idle_(std::move(on_idle)),
+      busy_(scheduler, std::bind_front(&Facts::list, this)) {}
 
 template <class Prepare, class Done>
 void Facts::look(Prepare prepare, Done done) {
@@ -101,6 +102,7 @@ bool Facts::has_examined(const CallPtr& call, const pb::Name& name) {
   if (is_settled(name) || std::any_of(call->examined.begin(), call->examined.end(), is_name)) {
     return true;
   }
+  if (state_.entry(name) == nullptr && busy_.knows_absent(name)) return true;
   call->examined.push_back(name);
   if (may_look() && global_.is_at_hand(path_of(name))) {
     learn(name, global_.examine(path_of(name)));
@@ -108,6 +110,11 @@ bool Facts::has_examined(const CallPtr& call, const pb::Name& name) {
   }
   examine(call, name);
   return false;
+}
+
+void Facts::on_made(FileId dir) {
+  // A listing that is larger still would not end in time.
+  if (!global_.is_at_hand("") && Size{state_.inode(dir).attr.size()} <= 4_MiB) busy_.on_made(dir);
 }
 
 bool Facts::has_recent_attrs(const CallPtr& call, FileId file) {

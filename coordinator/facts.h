@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 
+#include "busy_directories.h"
 #include "sessions.h"
 #include "warren/global.h"
 
@@ -24,6 +25,8 @@ class Facts {
   bool has_xattrs(const CallPtr& call, FileId file);
   // Global accepts a file like this one. If it does not, the call is refused.
   bool can_store(const CallPtr& call, const pb::Made& sample);
+  // A name has been made there.
+  void on_made(FileId dir);
   // The directory as the job sees it.
   void list(FileId dir, Callback<pb::Listing> done);
 
@@ -52,6 +55,7 @@ class Facts {
   Sessions& sessions_;
   Global& global_;
   Task on_idle_;
+  BusyDirectories busy_;
   std::multiset<StepId> looks_;  // The log's end when each began.
   bool holding_ = false;
   std::vector<Task> held_;

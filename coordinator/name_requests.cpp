@@ -91,6 +91,7 @@ void NameRequests::make(const CallPtr& call, const pb::Make& request) {
   made.set_file(raw(file));
   *made.mutable_name() = request.name();
   job_.ledger.record(std::move(event));
+  job_.facts.on_made(FileId{request.name().dir()});
   if (request.has_open()) return files_.finish_open(call, file, request.open(), true);
   job_.commits.commit(file);
   job_.sessions.answer(call, job_.describe(call, file));

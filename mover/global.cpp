@@ -84,7 +84,7 @@ class RealGlobal final : public Global {
   }
 
   bool is_at_hand(const std::string& path) override {
-    if (!dir_.is_local()) return false;
+    if (!dir_.is_local() || path.empty()) return dir_.is_local();
     // Something slow may be mounted on the way.
     open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
     const Fd file(

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <deque>
-#include <future>
 
 #include "attributes.h"
 #include "backing.h"
@@ -53,6 +52,9 @@ BatchResult Publisher::publish(const Batch& batch) {
     }
     const bool prepared = preparations.front().get();
     preparations.pop_front();
+    // If a later step came first, repeating this one after a crash could undo it.
+    if (!prepared) unlinking_ = {};
+    may_unlink_later_ = prepared;
     auto published = attempt([&] { return apply(action, prepared); });
     if (!published) {
       result.error = published.error();
@@ -65,6 +67,7 @@ BatchResult Publisher::publish(const Batch& batch) {
                         !same_file(last.identity(), *action.file.identity);
     if (copied || !last.conflict().empty() || std::chrono::steady_clock::now() > deadline) break;
   }
+  unlinking_ = {};
   if (const auto settled = attempt([&] { settle(batch); }); !settled) return {{}, settled.error()};
   return result;
 }
@@ -205,6 +208,7 @@ void Publisher::commit_hidden(const Action& action, bool prepared, pb::Published
   *result.mutable_identity() = *action.file.identity;
   // Whatever goes wrong shows again below, where it is dealt with.
   if (prepared && attempt([&] { put(action, result); })) return;
+  may_unlink_later_ = false;
   auto status = find(action.file);
   if (!status && dir_.is_nfs()) {
     dir_.refresh_parents(action.file.path);
@@ -362,8 +366,12 @@ bool Publisher::move_unless_taken(const std::string& from, const std::string& to
     can_refuse_replacing_ = false;  // NFS and Lustre cannot.
   }
   if (!is_directory) {
-    if (::link(source.c_str(), target.c_str()) == 0)
-      return check(::unlink(source.c_str()), "unlink") == 0;
+    if (::link(source.c_str(), target.c_str()) == 0) {
+      if (!may_unlink_later_) return check(::unlink(source.c_str()), "unlink") == 0;
+      // Should this fail, the name goes with the job directory.
+      unlinking_ = std::async(std::launch::async, [path = source.path] { ::unlink(path.c_str()); });
+      return true;
+    }
     if (errno == EEXIST) return false;
     if (errno != EPERM && errno != EOPNOTSUPP) check(-1, "link");
   }

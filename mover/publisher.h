@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "warren/global.h"
 
 namespace warren {
@@ -44,6 +46,9 @@ class Publisher {
   std::string job_;
   size_t max_name_;
   bool can_refuse_replacing_ = true;
+  // A new file's hidden name is removed while the next file is linked. Assigning to this waits.
+  std::future<void> unlinking_;
+  bool may_unlink_later_ = false;
 };
 
 }  // namespace warren

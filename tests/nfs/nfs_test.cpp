@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include <thread>
+
 #include "support/fixtures.h"
 #include "support/interleave.h"
 
@@ -128,6 +130,29 @@ TEST_F(NfsTest, AMoverNeverWritesBackAStalePage) {
       ASSERT_TRUE(same_bytes(file->read_all(), expected));
       ASSERT_TRUE(holds(global() / "f", expected));
     }
+  }
+}
+
+// Such a directory is listed now and then, instead of being asked for each name.
+TEST_F(NfsTest, OutsidersFilesShowInADirectoryThatTheJobIsFilling) {
+  write_file(global() / "before", "old");
+  int made = 0;
+  const auto make_more = [&] {
+    write_file(on(made % 2) / std::to_string(made), "data");
+    ++made;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // Or the drain would take long.
+  };
+  while (made < 12) make_more();
+  EXPECT_TRUE(holds(on(1) / "before", "old"));
+  write_file(global() / "meanwhile", "new");
+  EXPECT_TRUE(eventually([&] {
+    make_more();
+    return present(on(1) / "meanwhile");
+  }));
+  job().drain();
+  for (int i = 0; i < made; ++i) {
+    EXPECT_TRUE(holds(global() / std::to_string(i), "data"));
+    EXPECT_EQ(status_of(global() / std::to_string(i)).st_nlink, 1);
   }
 }
 
