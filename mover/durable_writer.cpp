@@ -102,13 +102,16 @@ void DurableWriter::write(const Write& write, const Task& released,
     leave_file(*file, [done, outcome] { done(outcome); });
   };
   *file = use_file(write, [=, this, &write](const Result<void>& opened) {
-    const auto written = [=, this, failures = (*file)->sync_failures](const Result<void>& result) {
+    const auto written = [=, this,
+                          failures = (*file)->sync_failures.load()](const Result<void>& result) {
       released();
-      // A direct write to NFS is stable when it returns.
-      if (!result || (dir_.is_nfs() && !cached)) return finish(result);
+      // A direct write to NFS is stable when it returns. A cached one that failed may have left
+      // pages, which must be gone before the grant is.
+      if (!opened || (!cached && (!result || dir_.is_nfs()))) return finish(result);
       // The kernel reports a failed write-back once, perhaps to a sync that was not for this write.
       sync(*file, [=](const Result<void>& synced) {
-        finish(!synced || (*file)->sync_failures == failures ? synced : system_error(EIO, "sync"));
+        if (!result || !synced) return finish(result ? synced : result);
+        finish((*file)->sync_failures == failures ? synced : system_error(EIO, "sync"));
       });
     };
     if (!opened) return written(opened);
@@ -164,7 +167,10 @@ void DurableWriter::write_to_nfs_cache(const FilePtr& file, const Write& write,
     Descriptors& open = *file->descriptors;
     if (!file->cached) file->cached = open_file(open.direct.path(), O_WRONLY);
     require(loop_.now() <= write.not_after, EAGAIN);
-    write_buffered(file->cached, write);
+    const Result<void> written = attempt([&] { write_buffered(file->cached, write); });
+    // On NFS the error may be that of an earlier write, whose sync will now report nothing.
+    if (!written) ++file->sync_failures;
+    written.or_throw();
   };
   loop_.in_background(work, std::move(done));
 }
@@ -224,6 +230,7 @@ void DurableWriter::start_sync(const FilePtr& file) {
   if (!dir_.is_nfs()) return engine_->sync(file->descriptors->any(), on_synced);
   const auto work = [file] {
     const std::lock_guard lock(file->cache_mutex);
+    if (!file->cached) return;
     // If the sync sent the pages, it would have the server sync each run by itself after all.
     ::sync_file_range(file->cached.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     check(::fdatasync(file->cached.get()), "sync");

@@ -42,7 +42,7 @@ class DurableWriter {
     std::mutex cache_mutex;
     bool syncing = false;
     std::vector<Callback<void>> awaiting_sync;
-    uint64_t sync_failures = 0;
+    std::atomic<uint64_t> sync_failures = 0;
   };
   using FilePtr = std::shared_ptr<File>;
   using Buffer = std::shared_ptr<char>;
