@@ -15,7 +15,7 @@ int coordinator_command(const CoordinatorArguments& arguments) {
     const GlobalDir global(uncovered(arguments.global));
     const JobKey key = JobKey::load(arguments.key);
     const auto network = with_shortcut(make_curve_network(daemon.loop(), key), daemon.loop(), key,
-                                       arguments.options.listen);
+                                       arguments.options.job, arguments.options.listen);
     const auto service =
         CoordinatorService::start(daemon.loop(), *network, global, open_global, options);
     daemon.on_stop([&] { service->hurry(); },

@@ -14,7 +14,7 @@ int mount_command(const MountArguments& arguments) {
     const GlobalDir global(uncovered(arguments.global));
     const JobKey key = JobKey::load(arguments.key);
     const auto network = with_shortcut(make_curve_network(daemon.loop(), key), daemon.loop(), key,
-                                       arguments.options.coordinator);
+                                       arguments.options.job, arguments.options.coordinator);
     const auto files = open_global_files(daemon.loop(), global);
     const auto service = NodeService::start(
         {daemon.loop(), *network, global, *files, make_mover}, arguments.options,

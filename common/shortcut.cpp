@@ -17,13 +17,18 @@ namespace {
 // ZeroMQ's own routes start with a zero byte.
 constexpr std::string_view kRoute = "shortcut";
 
+struct Membership {
+  JobKey key;
+  std::string id;
+};
+
 // Empty if that fails. The name is abstract, so it goes with its process and stays in its network
 // namespace.
-Fd attach(const JobKey& key, const std::string& endpoint, decltype(::connect)* how) {
+Fd attach(const Membership& job, const std::string& endpoint, decltype(::connect)* how) {
   Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX};
   fmt::format_to_n(&address.sun_path[1], sizeof address.sun_path - 1, "warren-{:x}{}",
-                   checksum(key.public_key), endpoint.substr(endpoint.rfind(':')));
+                   checksum(job.key.public_key + job.id), endpoint.substr(endpoint.rfind(':')));
   return how(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0
              ? std::move(socket)
              : Fd();
@@ -39,13 +44,13 @@ bool is_own_users(const Fd& socket) {
 // It takes one node, as a host has one. Further nodes there behave as those on other hosts do.
 class ShortcutListener final : public Listener {
  public:
-  ShortcutListener(EventLoop& loop, Network& network, const JobKey& key,
+  ShortcutListener(EventLoop& loop, Network& network, const Membership& job,
                    const std::string& endpoint, const Handler& handler)
       : loop_(loop),
-        key_(key),
+        job_(job),
         handler_(handler),
         far_(network.listen(endpoint, handler)),
-        door_(attach(key, far_->endpoint(), ::bind)) {
+        door_(attach(job, far_->endpoint(), ::bind)) {
     if (door_ && ::listen(door_.get(), SOMAXCONN) == 0)
       loop_.watch(door_.get(), [this] { accept(); });
   }
@@ -73,7 +78,7 @@ class ShortcutListener final : public Listener {
   void admit(Bytes message) {
     const std::pair<std::string, std::string> words =
         absl::StrSplit(std::string(as_text(message)), ' ');
-    if (words.first != key_.secret_key) return drop();
+    if (words.first != job_.key.secret_key) return drop();
     const auto address = attempt([&] { return address_facing(words.second); });
     if (!address) return drop();
     address_ = *address;
@@ -92,7 +97,7 @@ class ShortcutListener final : public Listener {
   }
 
   EventLoop& loop_;
-  const JobKey& key_;
+  const Membership& job_;
   Handler handler_;
   std::unique_ptr<Listener> far_;
   Fd door_;
@@ -103,10 +108,10 @@ class ShortcutListener final : public Listener {
 
 class ShortcutConnection final : public Connection {
  public:
-  ShortcutConnection(EventLoop& loop, Network& network, const JobKey& key, std::string endpoint,
+  ShortcutConnection(EventLoop& loop, Network& network, const Membership& job, std::string endpoint,
                      const Handler& handler)
       : loop_(loop),
-        key_(key),
+        job_(job),
         endpoint_(std::move(endpoint)),
         handler_(handler),
         far_(network.connect(endpoint_, handler)) {}
@@ -124,7 +129,7 @@ class ShortcutConnection final : public Connection {
  private:
   void knock() {
     next_try_ = loop_.now() + 200ms;
-    Fd socket = attach(key_, endpoint_, ::connect);
+    Fd socket = attach(job_, endpoint_, ::connect);
     if (!socket || !is_own_users(socket)) return;
     const auto on_message = [this](Bytes message) {
       if (std::exchange(admitted_, true)) handler_(message);
@@ -134,11 +139,11 @@ class ShortcutConnection final : public Connection {
       if (!std::exchange(admitted_, false)) next_try_ = Instant::max();
       near_.reset();
     });
-    near_->send(key_.secret_key + ' ' + endpoint_);
+    near_->send(job_.key.secret_key + ' ' + endpoint_);
   }
 
   EventLoop& loop_;
-  const JobKey& key_;
+  const Membership& job_;
   std::string endpoint_;
   Handler handler_;
   std::unique_ptr<Connection> far_;
@@ -149,37 +154,39 @@ class ShortcutConnection final : public Connection {
 
 class ShortcutNetwork final : public Network {
  public:
-  ShortcutNetwork(std::unique_ptr<Network> network, EventLoop& loop, JobKey key,
+  ShortcutNetwork(std::unique_ptr<Network> network, EventLoop& loop, Membership job,
                   std::string endpoint)
       : network_(std::move(network)),
         loop_(loop),
-        key_(std::move(key)),
+        job_(std::move(job)),
         endpoint_(std::move(endpoint)) {}
 
   std::unique_ptr<Listener> listen(const std::string& endpoint,
                                    Listener::Handler handler) override {
     if (endpoint != endpoint_) return network_->listen(endpoint, std::move(handler));
-    return std::make_unique<ShortcutListener>(loop_, *network_, key_, endpoint, handler);
+    return std::make_unique<ShortcutListener>(loop_, *network_, job_, endpoint, handler);
   }
 
   std::unique_ptr<Connection> connect(const std::string& endpoint,
                                       Connection::Handler handler) override {
     if (endpoint != endpoint_) return network_->connect(endpoint, std::move(handler));
-    return std::make_unique<ShortcutConnection>(loop_, *network_, key_, endpoint, handler);
+    return std::make_unique<ShortcutConnection>(loop_, *network_, job_, endpoint, handler);
   }
 
  private:
   std::unique_ptr<Network> network_;
   EventLoop& loop_;
-  JobKey key_;
+  Membership job_;
   std::string endpoint_;
 };
 
 }  // namespace
 
 std::unique_ptr<Network> with_shortcut(std::unique_ptr<Network> network, EventLoop& loop,
-                                       const JobKey& key, const std::string& endpoint) {
-  return std::make_unique<ShortcutNetwork>(std::move(network), loop, key, endpoint);
+                                       const JobKey& key, const std::string& job,
+                                       const std::string& endpoint) {
+  return std::make_unique<ShortcutNetwork>(std::move(network), loop, Membership{key, job},
+                                           endpoint);
 }
 
 }  // namespace warren

@@ -8,6 +8,7 @@ namespace warren {
 // host. A request then passes through two threads instead of four. Both ends must be one user's,
 // and have the key.
 std::unique_ptr<Network> with_shortcut(std::unique_ptr<Network> network, EventLoop& loop,
-                                       const JobKey& key, const std::string& endpoint);
+                                       const JobKey& key, const std::string& job,
+                                       const std::string& endpoint);
 
 }  // namespace warren

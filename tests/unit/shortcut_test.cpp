@@ -17,10 +17,10 @@ class ShortcutTest : public testing::Test {
     std::vector<std::string> echoes;
   };
 
-  std::unique_ptr<Member> join(const JobKey& key) {
+  std::unique_ptr<Member> join(const JobKey& key, const std::string& job = "job") {
     auto member = std::make_unique<Member>();
     member->network =
-        with_shortcut(make_curve_network(loop_, key), loop_, key, listener_->endpoint());
+        with_shortcut(make_curve_network(loop_, key), loop_, key, job, listener_->endpoint());
     member->connection = member->network->connect(
         listener_->endpoint(),
         [&echoes = member->echoes](Bytes message) { echoes.emplace_back(as_text(message)); });
@@ -42,7 +42,7 @@ class ShortcutTest : public testing::Test {
   std::string route_;
   std::string sender_;
   std::unique_ptr<Network> network_ =
-      with_shortcut(make_curve_network(loop_, key_), loop_, key_, "tcp://127.0.0.1:*");
+      with_shortcut(make_curve_network(loop_, key_), loop_, key_, "job", "tcp://127.0.0.1:*");
   std::unique_ptr<Listener> listener_ =
       network_->listen("tcp://127.0.0.1:*", [this](const std::string& route, Bytes message) {
         route_ = route;
@@ -72,6 +72,11 @@ TEST_F(ShortcutTest, ASecondNodeGoesThroughTheNetworkAndASuccessorDoesNot) {
   first.reset();
   EXPECT_FALSE(takes_shortcut(*second));
   EXPECT_TRUE(takes_shortcut(*join(key_)));
+}
+
+// Its own coordinator may have the same key and port, on another host.
+TEST_F(ShortcutTest, ANodeOfAnotherJobDoesNotFindIt) {
+  EXPECT_FALSE(takes_shortcut(*join(key_, "another")));
 }
 
 // The socket's name follows from the public key, which is no secret.
