@@ -79,7 +79,7 @@ preload::Attach Permits::grant(HandleId id, preload::Attach question) {
   require(!file.paged_in || (!writes && !file.may_be_mapped_for_writing), EPERM);
   // The kernel has to know the size for appenders.
   require(!writes || (handle->write && file.appenders == 0 && !file.written_through_cache &&
-                      !file.write_through),
+                      !file.write_through && node_.writer().allows_lanes({})),
           EPERM);
   const std::string& stage = stage_.dir().native();
   require(stage.size() < question.stage.size(), ENAMETOOLONG);

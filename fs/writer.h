@@ -39,6 +39,7 @@ class Writer final : private Lanes::Observer {
 
   // The next close of the handle has something to commit.
   void note_dirty(Handle& handle);
+  bool allows_lanes(Size size) const override;
   Lanes& lanes() { return lanes_; }
   Offset max_file_size() const { return max_file_size_; }
 
@@ -64,7 +65,6 @@ class Writer final : private Lanes::Observer {
 
   bool on_lane_write(const StagedWrite& write) override;
   bool is_alone_with(FileId file) const override;
-  bool allows_lanes(Size size) const override;
   void on_staged(OpenFile& file, Extent extent, Reporter::Origin origin);
   void stage(Handle& handle, Offset offset, Bytes data, const Write& write);
   bool fits(Offset offset, Bytes data) const;

@@ -1,6 +1,7 @@
 #include "client.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -78,10 +79,16 @@ struct Thread {
   std::array<Credit, kDescriptors> credits;
 };
 
+struct alignas(64) Users {
+  std::atomic<int32_t> holding;
+  std::atomic<int32_t> replacing;
+};
+
 // NOLINTBEGIN(*-avoid-non-const-global-variables): a library that stands in for libc has no caller
 // to keep its state.
 constinit thread_local Thread thread;
 constinit std::array<std::atomic<uint32_t>, kDescriptors> closes;
+constinit std::array<Users, kDescriptors> users;
 // A child of vfork shares this memory but not the descriptors, and runs no fork handler.
 pid_t process = 0;
 pthread_key_t tables_key;
@@ -95,7 +102,13 @@ pthread_key_t tables_key;
   };
   if (::pthread_key_create(&tables_key, free_tables) != 0) return;
   process = ::getpid();
-  ::pthread_atfork(nullptr, nullptr, [] { process = ::getpid(); });
+  ::pthread_atfork(nullptr, nullptr, [] {
+    process = ::getpid();
+    // The threads that they count are not in the child.
+    for (Users& entry : users) {
+      if (entry.holding != 0 || entry.replacing != 0) entry.holding = entry.replacing = 0;
+    }
+  });
 }
 
 // Keeps signal handlers out, and errno as it was.
@@ -294,6 +307,38 @@ Size read(int fd, Offset offset, MutableBytes buffer) {
 
 bool has(int fd, Range range) {
   return walk(fd, range, [](auto&&...) { return true; }) == range.length();
+}
+
+bool hold(int fd) {
+  Users& entry = users.at(entry_of(fd));
+  ++entry.holding;
+  if (entry.replacing <= 0 &&
+      (attached(fd, Purpose::write) != nullptr || attached(fd, Purpose::read) != nullptr)) {
+    return true;
+  }
+  let_go(fd);
+  return false;
+}
+
+void let_go(int fd) {
+  std::atomic<int32_t>& holding = users.at(entry_of(fd)).holding;
+  if (--holding < 0) ++holding;
+}
+
+void begin_replacing(int fd) {
+  // A holder may have been cancelled, or be the very call that a signal handler has interrupted.
+  const Instant given_up = std::chrono::steady_clock::now() + 2s;
+  Users& entry = users.at(entry_of(fd));
+  ++entry.replacing;
+  while (entry.holding > 0 && ::getpid() == process) {
+    if (std::chrono::steady_clock::now() > given_up) entry.holding = 0;
+    ::sched_yield();
+  }
+}
+
+void end_replacing(int fd) {
+  forget(fd);
+  --users.at(entry_of(fd)).replacing;
 }
 
 bool is_inside() { return thread.inside; }

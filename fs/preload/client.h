@@ -19,6 +19,14 @@ Size read(int fd, Offset offset, MutableBytes buffer);
 // Whether `read` could do all of the range just now.
 bool has(int fd, Range range);
 
+// Reserving a range and then filling it takes several calls, all of which must reach one file. So
+// between these two, nothing is put in the descriptor's place. False if it is too late for that.
+bool hold(int fd);
+void let_go(int fd);
+// Around a call that puts another file in the descriptor's place.
+void begin_replacing(int fd);
+void end_replacing(int fd);
+
 // The library is at work on this thread, or a signal has interrupted it.
 bool is_inside();
 // Call before a descriptor's number can come to mean another file.

@@ -48,6 +48,8 @@ constinit const Next<ssize_t(int, const void*, size_t, off_t)> kPwrite("pwrite")
 constinit const Next<ssize_t(int, const iovec*, int, off_t)> kPwritev("pwritev");
 constinit const Next<ssize_t(int, void*, size_t)> kRead("read");
 constinit const Next<ssize_t(int, void*, size_t, off_t)> kPread("pread");
+constinit const Next<int(int, int)> kDup2("dup2");
+constinit const Next<int(int, int, int)> kDup3("dup3");
 constinit const Next<int(int)> kClose("close");
 constinit const Next<int(unsigned, unsigned, int)> kCloseRange("close_range");
 constinit const Next<void(int)> kClosefrom("closefrom");
@@ -61,7 +63,7 @@ constinit const Next<ssize_t(int, int, off_t*, size_t)> kSendfile("sendfile");
 // A signal handler must not be the first to look for one.
 [[gnu::constructor]] void find_all() {
   [](const auto&... next) { (next.get(), ...); }(kWrite, kWritev, kPwrite, kPwritev, kRead, kPread,
-                                                 kClose, kFcntl, kMmap);
+                                                 kClose, kDup2, kDup3, kFcntl, kMmap);
 }
 
 Offset offset_of(off_t offset) { return {static_cast<uint64_t>(offset)}; }
@@ -79,7 +81,6 @@ Size total_size(const iovec* parts, int count) {
 // `take` does what it can of each part, and `pass` the rest.
 template <class Take, class Pass>
 ssize_t transfer(int fd, std::span<const iovec> parts, off_t offset, Take take, const Pass& pass) {
-  ::pthread_testcancel();
   ssize_t done = 0;
   for (const iovec& part : parts) {
     const MutableBytes bytes(static_cast<char*>(part.iov_base), part.iov_len);
@@ -98,15 +99,19 @@ ssize_t transfer(int fd, std::span<const iovec> parts, off_t offset, Take take, 
 template <class Take, class Pass>
 std::optional<ssize_t> transfer_at_position(int fd, std::span<const iovec> parts, Size size,
                                             Take take, const Pass& pass) {
+  if (!hold(fd)) return std::nullopt;
   const auto length = static_cast<off_t>(size.bytes);
   const off_t end = ::lseek(fd, length, SEEK_CUR);
-  if (end < 0) return std::nullopt;
-  const ssize_t done = transfer(fd, parts, end - length, take, pass);
-  if (done < length) {
+  std::optional<ssize_t> done;
+  if (end >= 0) done = transfer(fd, parts, end - length, take, pass);
+  if (done && *done < length) {
     const int errnum = errno;
-    ::lseek(fd, std::max<ssize_t>(done, 0) - length, SEEK_CUR);
+    // What another has reserved since must not be handed out again.
+    if (::lseek(fd, 0, SEEK_CUR) == end)
+      ::lseek(fd, std::max<ssize_t>(*done, 0) - length, SEEK_CUR);
     errno = errnum;
   }
+  let_go(fd);
   return done;
 }
 
@@ -115,6 +120,7 @@ std::optional<ssize_t> try_write(int fd, const iovec* parts, int count,
                                  std::optional<off_t> offset) {
   const Size size = total_size(parts, count);
   if (offset.value_or(0) < 0 || !may_write(fd, size)) return std::nullopt;
+  ::pthread_testcancel();
   const std::span all(parts, count);
   return offset ? transfer(fd, all, *offset, write, kPwrite)
                 : transfer_at_position(fd, all, size, write, kPwrite);
@@ -129,11 +135,20 @@ std::optional<ssize_t> try_write(int fd, const void* data, size_t size,
 std::optional<ssize_t> try_read(int fd, void* buffer, size_t size, std::optional<off_t> offset) {
   const iovec part{buffer, size};
   if (offset.value_or(0) < 0 || !may_read(fd, total_size(&part, 1))) return std::nullopt;
+  ::pthread_testcancel();
   if (offset) return transfer(fd, {&part, 1}, *offset, read, kPread);
   // Reserving past the end of the file would make others who share the position skip bytes.
   const off_t position = ::lseek(fd, 0, SEEK_CUR);
   if (!has(fd, {offset_of(position), offset_of(position) + Size{size}})) return std::nullopt;
   return transfer_at_position(fd, {&part, 1}, Size{size}, read, kPread);
+}
+
+template <class Call>
+int replace(int fd, Call call) {
+  begin_replacing(fd);
+  const int result = call();
+  end_replacing(fd);
+  return result;
 }
 
 }  // namespace
@@ -196,6 +211,14 @@ int close_range(unsigned first, unsigned last, int flags) noexcept {
 void closefrom(int first) noexcept {
   preload::forget_all();
   preload::kClosefrom(first);
+}
+
+int dup2(int from, int to) noexcept {
+  return preload::replace(to, [=] { return preload::kDup2(from, to); });
+}
+
+int dup3(int from, int to, int flags) noexcept {
+  return preload::replace(to, [=] { return preload::kDup3(from, to, flags); });
 }
 
 int fcntl(int fd, int command, ...) {

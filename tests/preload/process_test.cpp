@@ -56,6 +56,34 @@ TEST_F(PreloadTest, ThreadsChildrenAndOtherProgramsShareOnePosition) {
   expect_lines(read_file(on(1) / "f"), 7);
 }
 
+// As a log is rotated.
+TEST_F(PreloadTest, ADescriptorMayBeReplacedWhileAnotherThreadWrites) {
+  start({.nodes = 1});
+  constexpr int kFiles = 30;
+  std::atomic<int> written = 0;
+  std::atomic<bool> rotating = true;
+  File log = File::create(on(0) / "0");
+  in_parallel(2, [&](int thread) {
+    while (thread == 0 && rotating) {
+      log.write(line(0, written % 1'000'000));
+      ++written;
+    }
+    for (int number = 1; thread == 1 && number < kFiles; ++number) {
+      const File next = File::create(on(0) / std::to_string(number));
+      for (const int goal = written + 200; written < goal;) sched_yield();
+      checked(dup2(next.fd(), log.fd()), "dup2");
+    }
+    rotating = false;
+  });
+  log.close();
+  std::string found;
+  std::string expected;
+  for (int number = 0; number < kFiles; ++number)
+    found += read_file(on(0) / std::to_string(number));
+  for (int number = 0; number < written; ++number) expected += line(0, number % 1'000'000);
+  EXPECT_TRUE(same_bytes(found, expected));
+}
+
 TEST_F(PreloadTest, OfTwoThreadsTheLaterWriteWins) {
   start({.nodes = 2});
   File file = File::create(on(0) / "f");
