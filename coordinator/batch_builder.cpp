@@ -52,6 +52,7 @@ void BatchBuilder::add_commit(Action& action) {
   action.destination = placement_.path(file).value_or("warren-" + std::to_string(raw(file)));
   action.file = {paths_.hidden(id), body.identity};
   action.displaced = body.displaced;
+  action.over_empty = body.over_empty;
   where.identity = body.identity;
   // Putting a rewritten file in place must not change its directory's time.
   if (!where.places.empty()) directories_.insert(where.places.front().dir);

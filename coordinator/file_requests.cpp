@@ -43,7 +43,7 @@ void FileRequests::note_writes(NodeId node, const pb::Report& report) {
   *event.mutable_reported()->mutable_written() = report.written();
   if (report.replayed()) salvage_.sort_out(*event.mutable_reported());
   for (const pb::Written& written : event.reported().written()) {
-    if (is_placeholder(FileId{written.file()})) start_anew(FileId{written.file()});
+    if (is_placeholder(FileId{written.file()})) start_anew(FileId{written.file()}, true);
   }
   job_.ledger.record(std::move(event));
   for (const pb::Written& written : report.written()) {
@@ -134,6 +134,7 @@ bool FileRequests::is_placeholder(FileId file) const {
   constexpr Duration kJustMade = 10s;
   const Inode* inode = job_.state.find(file);
   if (inode == nullptr || inode->attr.size() != 0 || !inode->is_made_by_job() ||
+      raw(inode->body) != raw(file) ||
       job_.ledger.time() - stamp_from(inode->attr.ctime()) > kJustMade) {
     return false;
   }
@@ -148,18 +149,19 @@ bool FileRequests::is_placeholder(FileId file) const {
          can_rewrite(file) && std::ranges::none_of(job_.state.openers(file).nodes, appends);
 }
 
-void FileRequests::start_anew(FileId file) {
+void FileRequests::start_anew(FileId file, bool over_empty) {
   job_.commits.make_firm(file);
   job_.ledger.record_with([&](pb::Event& event) {
     event.mutable_resized()->set_file(raw(file));
     event.mutable_resized()->set_new_body(job_.state.next_id());
+    event.mutable_resized()->set_over_empty(over_empty);
   });
 }
 
 void FileRequests::resize(NodeId node, FileId file, Offset size) {
   job_.recalls.note_writer(file, node);
   const bool contended = job_.recalls.is_contended(file);
-  if (size == Offset{} && !contended && can_rewrite(file)) return start_anew(file);
+  if (size == Offset{} && !contended && can_rewrite(file)) return start_anew(file, false);
   job_.ledger.record_with([&](pb::Event& event) {
     event.mutable_resized()->set_file(raw(file));
     event.mutable_resized()->set_size(size.bytes);

@@ -39,7 +39,7 @@ class FileRequests {
   bool can_rewrite(FileId file) const;
   bool is_placeholder(FileId file) const;
   // Empties the file by giving it a new body.
-  void start_anew(FileId file);
+  void start_anew(FileId file, bool over_empty);
   void release(const pb::Handle& handle, bool dirty);
   void note_writes(NodeId node, const pb::Report& report);
   void drop_set_id(FileId file);

@@ -87,7 +87,8 @@ struct Layer {
 struct Body {
   FileId file{};
   bool hidden = false;
-  bool displaced = false;  // Some bytes were lost, or an outsider took the rest of the file away.
+  bool displaced = false;   // Some bytes were lost, or an outsider took the rest of the file away.
+  bool over_empty = false;  // The job never asked to discard what the file on global holds.
   std::optional<pb::Identity> identity;
   std::list<Layer> layers;  // Oldest first. In a file's current body, the last takes new writes.
   std::set<StepId> commits;

@@ -135,6 +135,7 @@ void State::on(const pb::Resized& event) {
   if (event.new_body() != 0) {
     const BodyId old = inode.body;
     start_hidden_body(file, BodyId{event.new_body()});
+    bodies_.at(inode.body).over_empty = event.over_empty();
     drop_uncommitted_layers(old);
   } else {
     Body& body = body_of(file);

@@ -139,6 +139,7 @@ void State::save(Emit emit) const {
     part.mutable_body()->set_file(raw(body.file));
     part.mutable_body()->set_hidden(body.hidden);
     part.mutable_body()->set_displaced(body.displaced);
+    part.mutable_body()->set_over_empty(body.over_empty);
     if (body.identity) *part.mutable_body()->mutable_identity() = *body.identity;
     emit(std::move(part));
     for (const Layer& layer : body.layers) save_layer(layer, emit);
@@ -181,6 +182,7 @@ void State::load(const pb::Saved& part) {
       body.file = FileId{part.body().file()};
       body.hidden = part.body().hidden();
       body.displaced = part.body().displaced();
+      body.over_empty = part.body().over_empty();
       if (part.body().has_identity()) body.identity = part.body().identity();
       return;
     }

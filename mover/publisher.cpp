@@ -335,7 +335,8 @@ void Publisher::put(const Action& action, pb::Published& result) {
   const std::string& from = action.file.path;
   if (!action.displaced && action.replaced) {
     dir_.status(action.replaced.path, true);  // Another NFS client may have replaced it.
-    if (find(action.replaced)) {
+    if (const auto old = find(action.replaced);
+        old && (!action.over_empty || old->attr.size() == 0)) {
       if (::rename(dir_.locate(from).c_str(), dir_.locate(action.destination).c_str()) == 0) return;
       if (errno != ENOTEMPTY && errno != EEXIST) check(-1, "rename");
     }

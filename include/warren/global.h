@@ -49,6 +49,7 @@ struct Action {
   std::optional<Offset> size;
   bool is_directory = false;
   bool displaced = false;
+  bool over_empty = false;  // What it replaces must be empty, or an outsider has written to it.
   bool may_repeat = false;  // It and some later ones may have been applied already.
 };
 

@@ -194,6 +194,21 @@ TEST_F(PublishTest, AFileJustMadeEmptyGetsItsContentsInOneStepUnlessAppendedTo) 
   EXPECT_EQ(followed.read_all(), "a line\n");
 }
 
+TEST_F(PublishTest, WhatAnOutsiderWritesToSuchAFileMeanwhileIsKept) {
+  start({.nodes = 1});
+  write_file(on(0) / "f", "");
+  job().drain();
+  {
+    const File file(on(0) / "f", O_RDWR);
+    append_file(global() / "f", "the outsider's");
+    file.write("ours");
+  }
+  job().drain();
+  EXPECT_TRUE(holds(global() / "f", "the outsider's"));
+  EXPECT_TRUE(holds(global() / "f.warren-test-job", "ours"));
+  EXPECT_EQ(job().status().conflicts.size(), 1);
+}
+
 TEST_F(PublishTest, AFileHeldOpenIsPublishedAsItGrows) {
   start({.nodes = 1});
   const File log(on(0) / "log", O_WRONLY | O_CREAT | O_APPEND);
