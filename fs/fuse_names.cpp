@@ -6,15 +6,16 @@
 namespace warren {
 namespace {
 
-void ask_for_entry(fuse_req_t request, fuse_ino_t dir, pb::Request question) {
+void ask_for_entry(fuse_req_t request, fuse_ino_t dir, const char* leaf, pb::Request question) {
   FuseServer& server = FuseServer::of(request);
   server.node.ask(
       std::move(question),
-      server.call(request)->answer([&server, dir](fuse_req_t live, const pb::Reply& reply) {
+      server.call(request)->answer([&server, name = std::pair<uint64_t, std::string>(dir, leaf)](
+                                       fuse_req_t live, const pb::Reply& reply) {
         fuse_entry_param entry = server.entry_of(reply);
         if (S_ISDIR(reply.attr().mode())) {
           auto& known = server.directories[FileId{reply.file()}];
-          if (std::exchange(known.parent, FileId{dir}) != FileId{dir}) ++known.generation;
+          if (std::exchange(known.name, name) != name) ++known.generation;
           entry.ino |= uint64_t{known.generation} << FuseSession::kGenerationShift;
         }
         fuse_reply_entry(live, &entry);
@@ -24,7 +25,7 @@ void ask_for_entry(fuse_req_t request, fuse_ino_t dir, pb::Request question) {
 void on_lookup(fuse_req_t request, fuse_ino_t dir, const char* name) {
   pb::Request question = FuseServer::of(request).request_for(request);
   *question.mutable_lookup() = name_in(FileId{dir}, name);
-  ask_for_entry(request, dir, std::move(question));
+  ask_for_entry(request, dir, name, std::move(question));
 }
 
 void make(fuse_req_t request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device,
@@ -36,14 +37,14 @@ void make(fuse_req_t request, fuse_ino_t dir, const char* name, mode_t mode, dev
   make.set_umask(fuse_req_ctx(request)->umask);
   make.set_rdev(device);
   make.set_target(target);
-  ask_for_entry(request, dir, std::move(question));
+  ask_for_entry(request, dir, name, std::move(question));
 }
 
 void on_link(fuse_req_t request, fuse_ino_t file, fuse_ino_t dir, const char* name) {
   pb::Request question = FuseServer::of(request).request_for(request);
   question.mutable_link()->set_file(file);
   *question.mutable_link()->mutable_name() = name_in(FileId{dir}, name);
-  ask_for_entry(request, dir, std::move(question));
+  ask_for_entry(request, dir, name, std::move(question));
 }
 
 void remove(fuse_req_t request, fuse_ino_t dir, const char* name, bool directory) {
@@ -63,9 +64,9 @@ void on_rename(fuse_req_t request, fuse_ino_t dir, const char* name, fuse_ino_t 
   *question.mutable_rename()->mutable_from() = name_in(FileId{dir}, name);
   *question.mutable_rename()->mutable_to() = name_in(FileId{new_dir}, new_name);
   question.mutable_rename()->set_no_replace(flags != 0);
-  const auto reply = [&server, new_dir](fuse_req_t live, const pb::Reply& moved) {
-    if (S_ISDIR(moved.attr().mode()))
-      server.directories[FileId{moved.file()}].parent = FileId{new_dir};
+  const auto reply = [&server, to = std::pair<uint64_t, std::string>(new_dir, new_name)](
+                         fuse_req_t live, const pb::Reply& moved) {
+    if (S_ISDIR(moved.attr().mode())) server.directories[FileId{moved.file()}].name = to;
     fuse_reply_err(live, 0);
   };
   server.node.ask(std::move(question), server.call(request)->answer(reply));

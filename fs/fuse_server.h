@@ -17,9 +17,10 @@ struct FuseServer {
   // The ctime of each file when the kernel last cached pages of it.
   absl::flat_hash_map<FileId, int64_t> cached_versions;
   // Where the kernel believes each directory to be. It cannot always follow one that another node
-  // has moved (it lacks a lock during its own renames), so that gets a new node id.
+  // has moved (it lacks a lock during its own renames), so that gets a new node id. Otherwise a
+  // rename that lost a race could find the directory under both names, and succeed without asking.
   struct Whereabouts {
-    FileId parent{};
+    std::pair<uint64_t, std::string> name;
     uint8_t generation = 0;
   };
   absl::flat_hash_map<FileId, Whereabouts> directories;
