@@ -63,8 +63,16 @@ void PartnerCopier::await_copy(bool durably, Callback<void> done) {
   alarm_.ring_soon();
 }
 
+const Segment* PartnerCopier::next_to_copy() const {
+  const Segment* segment = stage_.first_from(cursor_.segment);
+  const bool is_done = segment != nullptr && segment->id() == cursor_.segment &&
+                       segment->data_end() == cursor_.data_end;
+  return is_done ? stage_.first_from(successor(cursor_.segment)) : segment;
+}
+
+// The target's own segment may have drained and gone before it was copied.
 bool PartnerCopier::is_copied(Address target) const {
-  const Segment* next = stage_.first_from(cursor_.segment);
+  const Segment* next = next_to_copy();
   if (next == nullptr) return true;
   return target <=
          address_in(next->id(), next->id() == cursor_.segment ? cursor_.data_end : Size{});
@@ -117,11 +125,7 @@ void PartnerCopier::introduce() {
 
 // One segment's news at a time: its data, and then the slots and the header that vouch for it.
 void PartnerCopier::copy_more() {
-  const Segment* segment = stage_.first_from(cursor_.segment);
-  if (segment != nullptr && segment->id() == cursor_.segment &&
-      segment->data_end() == cursor_.data_end) {
-    segment = stage_.first_from(successor(cursor_.segment));
-  }
+  const Segment* segment = next_to_copy();
   if (segment == nullptr) return;
   const Cursor from =
       segment->id() == cursor_.segment ? cursor_ : Cursor{segment->id(), records::kHeaderSize, {}};

@@ -39,6 +39,7 @@ class PartnerCopier {
   void copy_more();
   void send(std::vector<pb::Replica> messages, Task on_success);
   std::vector<Waiter> take_waiters(const std::function<bool(const Waiter&)>& which);
+  const Segment* next_to_copy() const;
   bool is_copied(Address target) const;
 
   Stage& stage_;
