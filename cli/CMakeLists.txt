@@ -6,7 +6,13 @@ add_executable(warren
 target_sources(warren PRIVATE copy_command.cpp copy_options.cpp)
 target_link_libraries(warren PRIVATE warren_copy)
 # Layouts, directives and nodemaps.
-target_sources(warren PRIVATE account.cpp layout_options.cpp nodemap.cpp nodemap_file.cpp)
+add_library(warren_directives STATIC directives.cpp)
+target_link_libraries(warren_directives PUBLIC warren_common)
+target_precompile_headers(warren_directives REUSE_FROM warren_common)
+target_link_libraries(warren PRIVATE warren_directives)
+target_sources(warren PRIVATE
+  account.cpp directive_sources.cpp dw.cpp layout_options.cpp meeting_place.cpp nodemap.cpp
+  nodemap_file.cpp scratch.cpp transfers.cpp workflow.cpp)
 
 target_link_libraries(warren PRIVATE
   warren_coordinator warren_fs warren_mover CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "directive_sources.h"
 #include "warren/coordinator_service.h"
 #include "warren/node_service.h"
 
@@ -35,6 +36,7 @@ struct RunArguments {
   unsigned local_nodes = 1;
   bool preload = false;
   NodeOptions node;  // What all its nodes share.
+  DirectiveSources directives;
   std::vector<std::string> command;
 };
 int run_command(RunArguments arguments);

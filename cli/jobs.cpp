@@ -3,6 +3,7 @@
 #include <set>
 
 #include "commands.h"
+#include "meeting_place.h"
 #include "node_client.h"
 #include "warren/private_directory.h"
 #include "warren/recovery.h"
@@ -12,6 +13,8 @@ namespace warren {
 namespace {
 
 std::string describe(const GlobalDir& global, const Path& given, const std::string& job) {
+  if (job.ends_with(MeetingPlace::kSuffix) && global.status(JobPaths(job).dir + "/key"))
+    return "a shared scratch, in use or kept after a failure; `warren dw teardown` ends it\n";
   const auto remains = JobRemains::load(global, job, default_stage());
   if (!remains) return "has no journal, and so nothing to recover\n";
   std::set<std::string> hosts;

@@ -1,15 +1,29 @@
-// `warren nodemap`, and the options of other commands that confine nodes.
+// `warren dw` and `warren nodemap`, and the options of other commands that go with them.
 #pragma once
 
 #include <functional>
 
 #include "commands.h"
+#include "workflow.h"
 
 namespace CLI {
 class App;
 }
 
 namespace warren {
+
+struct DwArguments {
+  enum class Step { check, set_up, environment, tear_down };
+  Step step{};
+  WorkflowPlace place;
+  DirectiveSources sources;
+  std::string user;
+  std::string listen;
+  unsigned local_nodes = 1;
+  bool as_exports = false;
+  bool discard = false;
+};
+int dw_command(DwArguments arguments);
 
 struct NodemapArguments {
   enum class Output { nothing, tree, properties, name, id };
@@ -28,6 +42,7 @@ int nodemap_command(const NodemapArguments& arguments);
 void load_nodemaps(const Path& path, CoordinatorOptions& options);
 
 void add_layout_options(CLI::App& run_or_mount, pb::View& view);
+void add_directive_options(CLI::App& command, DirectiveSources& sources);
 void add_layout_commands(CLI::App& app, std::function<int()>& chosen);
 
 }  // namespace warren

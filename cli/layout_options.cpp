@@ -21,6 +21,45 @@ CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string&
       app, name, type, [&path](const std::string& text) { path = text; }, help);
 }
 
+void add_dw(CLI::App& parent, Command& chosen) {
+  using Step = DwArguments::Step;
+  const auto given = std::make_shared<DwArguments>();
+  CLI::App& dw = *parent.add_subcommand("dw", "Carry out #DW directives step by step, as hooks do");
+  dw.require_subcommand(1);
+  const auto add = [&](const std::string& name, Step step, const std::string& help) -> CLI::App& {
+    CLI::App& app = *dw.add_subcommand(name, help)->callback([&chosen, given, step] {
+      given->step = step;
+      chosen = [given] { return dw_command(*given); };
+    });
+    add_text(app, "--global", "DIR", given->place.global, "The directory on shared storage")
+        ->required(step == Step::set_up || step == Step::tear_down);
+    app.add_option("--user", given->user, "Become this user first [for root, the job's]")
+        ->type_name("NAME|UID");
+    if (step == Step::check || step == Step::set_up) {
+      add_directive_options(app, given->sources);
+      add_text(app, "SCRIPT", "", given->sources.script, "The same as --dw-script")
+          ->excludes("--dw-script");
+    }
+    if (step == Step::check) return app;
+    app.add_option("--job", given->place.job, "The job's name")->type_name("ID")->required();
+    add_text(app, "--stage", "DIR", given->place.stage,
+             "Where this host's scratch goes [$TMPDIR/warren-UID]");
+    app.add_option("--node", given->place.host, "This host's name in the job [its own]")
+        ->type_name("NAME");
+    return app;
+  };
+  add("check", Step::check, "Print the directives, or say what is wrong with them");
+  CLI::App& setup = add("setup", Step::set_up, "Mount this host's scratch, and copy in");
+  setup.add_option("--local-nodes", given->local_nodes, "Nodes on this host")
+      ->check(CLI::Range(1, 256));
+  setup.add_option("--listen", given->listen, "Where other hosts reach a shared scratch")
+      ->type_name("tcp://HOST:*");
+  add("env", Step::environment, "Print the job's variables, as NAME=VALUE")
+      .add_flag("--export", given->as_exports, "Start each line as Slurm's TaskProlog must");
+  add("teardown", Step::tear_down, "Unmount, copy out, and delete the scratch")
+      .add_flag("--discard", given->discard, "Copy nothing out");
+}
+
 // Each argument may be given by its position, or by the option that lctl has for it.
 class NodemapOptions {
  public:
@@ -125,7 +164,16 @@ void add_layout_options(CLI::App& run_or_mount, pb::View& view) {
       ->group("");
 }
 
+void add_directive_options(CLI::App& command, DirectiveSources& sources) {
+  command.add_option("--dw", sources.text, "#DW directives: scratch space, and copies in and out")
+      ->type_name("TEXT")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Join);
+  add_text(command, "--dw-script", "FILE", sources.script,
+           "A job script with #DW directives in its header, or - for standard input");
+}
+
 void add_layout_commands(CLI::App& app, Command& chosen) {
+  add_dw(app, chosen);
   const NodemapOptions nodemap(app, chosen);
 }
 

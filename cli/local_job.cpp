@@ -107,8 +107,9 @@ void LocalJob::start_nodes(const std::string& endpoint, const JobKey& key) {
     nodes_.emplace_back(node_arguments(i, endpoint, key_file(key)), global_.fd());
   }
   for (Child& node : nodes_) node.await_ready();
-  open_file(host_dir_ / "tasks", O_WRONLY | O_CREAT);
 }
+
+void LocalJob::offer_mounts() const { open_file(host_dir_ / "tasks", O_WRONLY | O_CREAT); }
 
 bool LocalJob::is_mounted() const {
   return std::all_of(mounts_.begin(), mounts_.end(), [](const Path& mount) {

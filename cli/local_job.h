@@ -23,6 +23,8 @@ class LocalJob {
   // False if another task has taken on this host's nodes.
   bool claim_host();
   void start_nodes(const std::string& endpoint, const JobKey& key);
+  // Lets the host's other tasks begin.
+  void offer_mounts() const;
   // The same on every host.
   const std::vector<Path>& mounts() const { return mounts_; }
   bool is_mounted() const;

@@ -136,6 +136,7 @@ void add_run(CLI::App& parent, Command& chosen, const std::vector<std::string>& 
   app.add_flag("--preload", arguments->preload,
                "Take the command's reads and writes past the kernel");
   add_node_options(app, arguments->node);
+  add_directive_options(app, arguments->directives);
   app.footer("After the options: -- COMMAND [ARGUMENT...]");
   app.parse_complete_callback([command] {
     if (command.empty()) throw CLI::RequiredError("-- COMMAND");

@@ -12,6 +12,7 @@
 #include "rendezvous.h"
 #include "warren/mounts.h"
 #include "warren/text.h"
+#include "workflow.h"
 
 namespace warren {
 namespace {
@@ -36,6 +37,7 @@ class Run {
       : arguments_(arguments),
         task_(task),
         preloads_(arguments.preload ? preload_list() : ""),
+        directives_(arguments.directives.read(arguments.global, arguments.command)),
         global_path_(resolve_mountpoint(arguments.global)),
         global_(task.tasks > 1 ? uncovered(arguments.global) : arguments.global),
         job_(arguments, global_) {
@@ -50,7 +52,8 @@ class Run {
     start();
     const int status = run_command();
     const auto finished = attempt([this] { finish(); });
-    if (finished) return status == 0 && has_losses_ ? EXIT_FAILURE : status;
+    const bool copied_out = tear_down_scratch();
+    if (finished) return status == 0 && (has_losses_ || !copied_out) ? EXIT_FAILURE : status;
     spdlog::error("{}", finished.error().message);
     spdlog::error("not everything has reached global. Once that is put right, run: {}",
                   job_.recovery_advice());
@@ -64,7 +67,7 @@ class Run {
     siginfo_t info{};
     const int signal = ::sigtimedwait(&signals_, &info, &limit);
     if (signal < 0 || signal == SIGCHLD) {
-      if (const auto alive = attempt([this] { job_.supervise(); }); !alive) {
+      if (const auto alive = attempt([this] { supervise(); }); !alive) {
         spdlog::error("{}", alive.error().message);
         broken_ = true;
       }
@@ -77,18 +80,29 @@ class Run {
     return last_signal_ = signal;
   }
 
+  void supervise() {
+    job_.supervise();
+    if (workflow_) workflow_->supervise();
+  }
+
   void give_up_if_signalled() {
     if (attend(0s) != 0 || last_signal_ != 0) fail(EINTR, "stopped by a signal");
+  }
+
+  std::string listen() const {
+    if (!arguments_.listen.empty()) return arguments_.listen;
+    return fmt::format("tcp://{}:*", task_.on_one_host ? "127.0.0.1" : public_address());
+  }
+
+  WorkflowPlace workflow_place() const {
+    return {global_path_, arguments_.node.job, arguments_.node.stage, host_label()};
   }
 
   void start() {
     std::optional<Rendezvous::Contact> contact;
     if (task_.rank == 0) {
-      std::string listen = arguments_.listen;
-      if (listen.empty())
-        listen = fmt::format("tcp://{}:*", task_.on_one_host ? "127.0.0.1" : public_address());
       contact = {{}, JobKey::generate()};
-      contact->endpoint = job_.start_coordinator(listen, contact->key);
+      contact->endpoint = job_.start_coordinator(listen(), contact->key);
       if (rendezvous_) rendezvous_->announce(contact->endpoint, contact->key);
     }
     while (!job_.claim_host()) {
@@ -97,7 +111,33 @@ class Run {
     }
     if (!contact) contact = rendezvous_->find_coordinator();
     job_.start_nodes(contact->endpoint, contact->key);
+    if (!directives_.lines.empty()) set_up_scratch();
+    job_.offer_mounts();
     check_in();
+  }
+
+  void set_up_scratch() {
+    // A mount of the node's own directory may cover global.
+    for (Transfer& transfer : directives_.transfers) {
+      if (arguments_.node.view.per_node() && !arguments_.mount.empty())
+        transfer.outside = global_.fd().path() / transfer.on_global;
+    }
+    workflow_.emplace(workflow_place())
+        .set_up(directives_,
+                {arguments_.local_nodes, listen(), [this] { give_up_if_signalled(); }});
+  }
+
+  // After the drain, so that a copy finds the directories that the command has made on global.
+  bool tear_down_scratch() {
+    if (!workflow_) return true;
+    bool interrupted = false;
+    const auto keep_going = [&] {
+      interrupted = interrupted || attend(0s) == SIGINT;
+      if (interrupted) fail(EINTR, "interrupted");
+    };
+    const auto done = attempt([&] { workflow_->tear_down(false, keep_going); });
+    if (!done) spdlog::error("{}", done.error().message);
+    return static_cast<bool>(done);
   }
 
   void check_in() const {
@@ -131,6 +171,10 @@ class Run {
     if (arguments_.preload) export_variable("LD_PRELOAD", preloads_);
     const Path directory = starting_directory();
     if (!directory.empty()) export_variable("PWD", directory);
+    if (!directives_.lines.empty()) {
+      for (const auto& [name, value] : Workflow::environment(workflow_place()))
+        export_variable(name.c_str(), value);
+    }
     const auto started = attempt([&] { return start_command(command_in(directory), directory); });
     if (!started) {
       spdlog::error("{}", started.error().message);
@@ -175,7 +219,8 @@ class Run {
     const Instant ended = std::chrono::steady_clock::now();
     std::optional<pb::JobStatus> status;
     // While this host's mounts are up, tasks that start late can use them.
-    if (rendezvous_ && task_.rank == 0 && last_signal_ == 0) {
+    // A scratch must last for them too.
+    if (rendezvous_ && (task_.rank == 0 || workflow_) && last_signal_ == 0) {
       const auto arrived = attempt([this] { rendezvous_->await_all_tasks(); });
       if (!arrived && last_signal_ == 0) spdlog::warn("{}", arrived.error().message);
     }
@@ -200,10 +245,12 @@ class Run {
   const RunArguments& arguments_;
   LaunchedTask task_;
   std::string preloads_;
+  Directives directives_;
   Path global_path_;
   GlobalDir global_;
   LocalJob job_;
   std::optional<Rendezvous> rendezvous_;
+  std::optional<Workflow> workflow_;  // In the task that has the host's nodes.
   sigset_t signals_{};
   pid_t command_ = 0;
   int last_signal_ = 0;

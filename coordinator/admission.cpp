@@ -37,8 +37,7 @@ void check_resumption(const pb::Profile& before, const pb::Profile& claimed, con
   if (address == before.origin().address()) return;
   check_mount_allowed(nodemap, address);
   if (!restricts_anything(nodemap.rules)) return;
-  const pb::Rules held = before.has_limits() ? before.limits().rules() : open_rules();
-  if (const auto gain = find_gain(held, nodemap.rules)) {
+  if (const auto gain = find_gain(rules_of(before), nodemap.rules)) {
     fail(EACCES,
          fmt::format("this node joined from {} with {}, which the nodemap {} does not allow "
                      "from {}; resume it from there, or run `warren recover`",
@@ -63,6 +62,18 @@ void check_directory_is_own(const State& state, const pb::Profile& profile) {
 }
 
 }  // namespace
+
+const pb::Rules& rules_of(const pb::Profile& profile) {
+  static const pb::Rules kOpen = open_rules();
+  return profile.has_limits() ? profile.limits().rules() : kOpen;
+}
+
+bool is_outranked(const State& state, const pb::Rules& rules) {
+  return restricts_anything(rules) &&
+         std::any_of(state.members().begin(), state.members().end(), [&](const auto& member) {
+           return find_gain(rules_of(member.second.profile), rules).has_value();
+         });
+}
 
 pb::Profile Admission::vet(const State& state, const pb::Profile& claimed) const {
   static const Nodemaps kNone;

@@ -17,4 +17,10 @@ struct Admission {
   pb::Profile vet(const State& state, const pb::Profile& claimed) const;
 };
 
+// What the node's nodemap said when it joined.
+const pb::Rules& rules_of(const pb::Profile& profile);
+
+// Some node of the job, past or present, is allowed something that these rules do not allow.
+bool is_outranked(const State& state, const pb::Rules& rules);
+
 }  // namespace warren

@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
+#include "admission.h"
 #include "request_check.h"
 #include "warren/text.h"
 
@@ -16,12 +17,20 @@ bool is_repeat(const pb::Written& written, const Member& member) {
 }
 
 // The job's troubles name its files.
-void redact(const pb::Limits& limits, std::string& message) {
-  const std::string& fileset = limits.rules().fileset();
+void redact(const std::string& fileset, pb::Reply& reply) {
+  if (fileset.empty()) return;
   std::string inside = quote(fileset + "/");
   inside.pop_back();
-  if (!fileset.empty() && !message.empty() && message.find(inside) == std::string::npos)
-    message = "something outside this node's fileset; `warren status` on another node says what";
+  const auto hide = [&](std::string& message) {
+    if (message.find(inside) == std::string::npos)
+      message = "something outside this node's fileset; `warren status` on another node says what";
+  };
+  if (reply.has_error()) return hide(*reply.mutable_error()->mutable_message());
+  if (!reply.has_status()) return;
+  pb::JobStatus& status = *reply.mutable_status();
+  for (auto* messages :
+       {status.mutable_errors(), status.mutable_conflicts(), status.mutable_losses()})
+    std::for_each(messages->begin(), messages->end(), hide);
 }
 
 }  // namespace
@@ -123,15 +132,8 @@ void Gate::on_reply(const Call& call, pb::Reply& reply) {
   }
   if (reply.has_listing() && request.list() == limits.root())
     reply.mutable_listing()->set_parent_ino(reply.listing().own_ino());
-  if (reply.has_error() && request.has_drain())
-    redact(limits, *reply.mutable_error()->mutable_message());
-  if (reply.has_status()) {
-    pb::JobStatus& status = *reply.mutable_status();
-    for (auto* messages :
-         {status.mutable_errors(), status.mutable_conflicts(), status.mutable_losses()}) {
-      for (std::string& message : *messages) redact(limits, message);
-    }
-  }
+  if ((request.has_status() || request.has_drain()) && is_outranked(job_.state, limits.rules()))
+    redact(limits.rules().fileset(), reply);
   if (!maps_ids(limits.rules())) return;
   if (reply.has_xattrs()) {
     MappedCaller(job_, limits.rules(), call)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "admission.h"
 #include "journal_files.h"
 #include "warren/coordinator_service.h"
 
@@ -36,8 +37,7 @@ pb::NodemapReply NodemapDesk::serve(const pb::ControlRequest& request) {
     }
     const auto address = attempt([&] { return parse_address(profile.origin().address()); });
     if (!changes || !address) continue;
-    const pb::Rules held = profile.has_limits() ? profile.limits().rules() : open_rules();
-    if (find_gain(held, nodemaps_.classify(*address).rules))
+    if (find_gain(rules_of(profile), nodemaps_.classify(*address).rules))
       reply.add_unaffected_nodes(profile.name());
   }
   return reply;

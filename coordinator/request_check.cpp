@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "admission.h"
+
 namespace warren {
 
 RequestCheck::RequestCheck(Context& context, const pb::Limits& limits, const CallPtr& call)
@@ -83,10 +85,11 @@ bool RequestCheck::may_set(Change& request) const {
   return true;
 }
 
-// A node that a nodemap restricts must not hold up the job, or give up another node's data.
+// A node must not hold up or give up data that it could not have written.
 bool RequestCheck::may_control() const {
-  if (restricts_anything(limits_.rules()))
-    fail(EPERM, "this node's nodemap restricts it; run that on a node with no restrictions");
+  if (limits_.rules().read_only() || is_outranked(job_.state, limits_.rules()))
+    fail(EPERM,
+         "this node's nodemap restricts it; run that on a node that may do all that any may");
   return true;
 }
 

@@ -1,5 +1,6 @@
 // Nodemaps from end to end. Node N connects from 192.0.2.N+1, in a network of its own.
 
+#include <fmt/format.h>
 #include <grp.h>
 #include <sys/xattr.h>
 
@@ -87,6 +88,23 @@ TEST_F(NodemapTest, AFilesetIsTheNodesRoot) {
   EXPECT_EQ(open_error(on(1) / "../secret", O_RDONLY), ENOENT);
   job().drain(1);
   EXPECT_TRUE(holds(global() / "p/x/f", "inside"));
+}
+
+TEST_F(NodemapTest, AConfinedNodeNeitherHearsOfTheRestNorControlsIt) {
+  start_with("fileset = \"/p\"\n");
+  job().pause();
+  for (const char* name : {"classified", "p/own"}) {
+    write_file(on(0) / name, "the job's");
+    write_file(global() / name, "an outsider's");
+  }
+  EXPECT_TRUE(exited_with(run(warren_command({"resume", on(1)})), 1));
+  job().drain();
+  const auto conflicts = [&](int node) {
+    return fmt::format("{}", fmt::join(job().status(node).conflicts, "\n"));
+  };
+  EXPECT_TRUE(contains(conflicts(0), "classified"));
+  EXPECT_FALSE(contains(conflicts(1), "classified"));
+  EXPECT_TRUE(contains(conflicts(1), "p/own"));
 }
 
 // A descriptor of a directory is the one way for a kernel to keep an id from before a move.

@@ -270,6 +270,21 @@ TEST_F(OrdinaryUserTest, AFileInheritsAGroupThatTheUserIsNotIn) {
   EXPECT_EQ(list(global() / "project"), Names{"f"});
 }
 
+TEST_F(OrdinaryUserTest, DirectivesNeedNoRoot) {
+  write_file(global() / "input", "data");
+  const std::string top = sandbox().global_on(0);
+  must_run(warren_command(
+      {"run", "--global", top, "--dw", "jobdw type=lustre capacity=1MiB name=all", "--dw",
+       "jobdw type=xfs capacity=1MiB name=own", "--dw",
+       "copy_in destination=$DW_JOB_all source=" + top + "/input", "--dw",
+       "copy_out source=$DW_JOB_all/d destination=" + top + "/out", "--", "sh", "-ec",
+       "cd $DW_JOB_own; mkdir d; cp $DW_JOB_all/input d; cp -r d $DW_JOB_all; chmod 555 d "
+       "$DW_JOB_all/d"}));
+  EXPECT_EQ(list(global()), (Names{"input", "out"}));
+  EXPECT_TRUE(holds(global() / "out/d/input", "data"));
+  fs::permissions(global() / "out/d", fs::perms::owner_all);
+}
+
 TEST_F(OrdinaryUserTest, PermissionsApplyAtTheCallAndNeverStopTheDrain) {
   fs::rename(std::getenv("ROOTS_FILES"), global() / "roots");
   start({.nodes = 2, .paused = true});
