@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL  // For a slot, the call would take longer than the sum.
+#include <xxhash.h>
 
 #include <bit>
 #include <cstring>
@@ -41,7 +43,7 @@ static_assert(sizeof(Slot) == kSlotSize.bytes && sizeof(Tail) == sizeof(uint64_t
 
 template <class Stored>
 uint64_t checksum_of(const Stored& stored, uint64_t seed) {
-  return checksum({reinterpret_cast<const char*>(&stored), offsetof(Stored, checksum)}, seed);
+  return XXH3_64bits_withSeed(&stored, offsetof(Stored, checksum), seed);
 }
 
 template <class Stored>

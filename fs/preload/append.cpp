@@ -9,12 +9,15 @@ using records::Tail;
 
 constexpr size_t kAhead = 256;
 
-std::optional<Tail> lock(MutableBytes lane) {
+// Not busy if the lane is closed, or another holds it.
+Tail lock(MutableBytes lane) {
   for (Tail tail = records::tail_of(lane).load(); tail.open != 0 && tail.busy == 0;) {
-    const Tail locked{.count = tail.count, .data_end = tail.data_end, .open = 1, .busy = 1};
+    Tail locked = tail;
+    locked.busy = 1;
+    locked.disturbed = 0;
     if (records::tail_of(lane).compare_exchange_weak(tail, locked)) return locked;
   }
-  return std::nullopt;
+  return {};
 }
 
 // Committing unlocks the lane. It fails if the node has looked since the stamp was taken.
@@ -39,16 +42,16 @@ bool commit(MutableBytes lane, SegmentId id, Tail locked, const Ticket& ticket,
 
 bool append(Mapping& lane, SegmentId id, const Ticket& ticket, Offset offset, Bytes data) {
   const MutableBytes memory = lane.memory();
-  const std::optional<Tail> locked = lock(memory);
-  if (!locked) return false;
-  if (records::current_id(memory) == id && records::room(memory, *locked) >= size_of(data)) {
-    const Size position = records::position_for(memory, *locked, {offset, offset + size_of(data)});
-    lane.touch(Size{locked->data_end}, position + size_of(data));
-    if (commit(memory, id, *locked, ticket,
+  const Tail locked = lock(memory);
+  if (locked.busy == 0) return false;
+  if (records::current_id(memory) == id && records::room(memory, locked) >= size_of(data)) {
+    const Size position = records::position_for(memory, locked, {offset, offset + size_of(data)});
+    lane.touch(Size{locked.data_end}, position + size_of(data));
+    if (commit(memory, id, locked, ticket,
                records::put_data(memory, position, ticket.file, offset, data))) {
       // The next write's atomic steps would have to wait for these lines.
       __builtin_prefetch(&memory[(position + size_of(data)).bytes] + kAhead, 1);
-      __builtin_prefetch(&memory.back() - (records::kSlotSize * locked->count).bytes - kAhead, 1);
+      __builtin_prefetch(&memory.back() - (records::kSlotSize * locked.count).bytes - kAhead, 1);
       if (ticket.permit->view != 0) ticket.permit->view = 0;
       return true;
     }

@@ -46,6 +46,7 @@ constinit const Next<ssize_t(int, const void*, size_t)> kWrite("write");
 constinit const Next<ssize_t(int, const iovec*, int)> kWritev("writev");
 constinit const Next<ssize_t(int, const void*, size_t, off_t)> kPwrite("pwrite");
 constinit const Next<ssize_t(int, const iovec*, int, off_t)> kPwritev("pwritev");
+constinit const Next<ssize_t(int, const iovec*, int, off_t, int)> kPwritev2("pwritev2");
 constinit const Next<ssize_t(int, void*, size_t)> kRead("read");
 constinit const Next<ssize_t(int, void*, size_t, off_t)> kPread("pread");
 constinit const Next<int(int, int)> kDup2("dup2");
@@ -179,6 +180,13 @@ ssize_t pwritev(int fd, const iovec* parts, int count, off_t offset) {
   return done ? *done : preload::kPwritev(fd, parts, count, offset);
 }
 
+ssize_t pwritev2(int fd, const iovec* parts, int count, off_t offset, int flags) {
+  const auto done = flags != 0     ? std::nullopt
+                    : offset == -1 ? preload::try_write(fd, parts, count, {})
+                                   : preload::try_write(fd, parts, count, offset);
+  return done ? *done : preload::kPwritev2(fd, parts, count, offset, flags);
+}
+
 ssize_t read(int fd, void* buffer, size_t size) {
   const auto done = preload::try_read(fd, buffer, size, {});
   return done ? *done : preload::kRead(fd, buffer, size);
@@ -256,6 +264,7 @@ ssize_t sendfile(int to, int from, off_t* at, size_t size) noexcept {
 
 [[gnu::alias("pwrite")]] ssize_t pwrite64(int, const void*, size_t, off_t);
 [[gnu::alias("pwritev")]] ssize_t pwritev64(int, const iovec*, int, off_t);
+[[gnu::alias("pwritev2")]] ssize_t pwritev64v2(int, const iovec*, int, off_t, int);
 [[gnu::alias("pread")]] ssize_t pread64(int, void*, size_t, off_t);
 [[gnu::alias("fcntl")]] int fcntl64(int, int, ...);
 [[gnu::alias("mmap")]] void* mmap64(void*, size_t, int, int, int, off_t) noexcept;
