@@ -122,7 +122,8 @@ void compare_listings(Site& site, const std::string& names) {
 msg::Entry::Need judge(Site& site, const char* name, const Status& source, const Fd& directory,
                        const char* other_name, const Status& other, bool trust_times) {
   if (type_of(source) != type_of(other)) return msg::Entry::COPYING;
-  const Volume& volume = site.context().volumes.target(directory, other);
+  const Volume& volume =
+      site.task().may_exist() ? site.volume() : site.context().volumes.target(directory, other);
   const bool same_time = volume.same_time(source.stx_mtime, other.stx_mtime);
   if (S_ISREG(source.stx_mode)) {
     if (source.stx_size != other.stx_size) return msg::Entry::COPYING;

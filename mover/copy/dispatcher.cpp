@@ -44,7 +44,7 @@ void Dispatcher::on_done(WorkerId worker, msg::Outcome& outcome, Instant now) {
   const auto found = workers_.find(worker);
   if (found == workers_.end() || !found->second.held.contains(outcome.task())) return;
   Work work = take_back(found->second, outcome.task(), now);
-  shares(lane_of(*work.task)).finished(worker, work.weight);
+  shares(lane_of(*work.task)).finished(worker, work.weight, moves_data(*work.task));
   count(found->second, outcome);
   schedule_.on_done(std::move(work), outcome);
 }

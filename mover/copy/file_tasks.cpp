@@ -50,14 +50,23 @@ void add_receipt(Site& site, Drafts& drafts, const Status& source, const Fd& dra
   drafts.receipts.push_back(receipt_for(source, fresh_status(draft), site.plan().style()));
 }
 
-void write_regular(Site& site, const msg::Entry& entry, const std::string& name, Drafts& drafts) {
+const std::string& name_draft(Site& site, Drafts::Draft& draft) {
+  return draft.name = draft_name(site.target_name(draft.entry->name()));
+}
+
+void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
+  const msg::Entry& entry = *made.entry;
   const MetadataRules& rules = site.context().rules;
   const Fd source = site.open_source(entry.name().c_str());
   const Status status = cached_status(source);
   if (!S_ISREG(status.stx_mode)) fail_as_changed();
   const Metadata wanted = rules.of_source({source, true}, status);
-  const Fd draft = create_file(
-      site, name, rules.first_mode(wanted, site.target_status(), site.target_gives_acls()));
+  const mode_t mode = rules.first_mode(wanted, site.target_status(), site.target_gives_acls());
+  if (site.volume().kind() == Volume::Kind::local) {
+    made.nameless = NamelessFile::create(site.context().nameless, site.target(), mode);
+  }
+  const Fd named = made.nameless ? Fd() : create_file(site, name_draft(site, made), mode);
+  const Fd& draft = made.nameless ? made.nameless->fd() : named;
   copy_contents(source, draft, status, site.options());
   if (site.options().verify && !same_contents(source, draft, whole(status), true))
     fail_verification();
@@ -71,11 +80,13 @@ void write_regular(Site& site, const msg::Entry& entry, const std::string& name,
 Metadata source_metadata(Site& site, const msg::Entry& entry) {
   const Status status = site.source_status(entry.name().c_str());
   if (type_of(status) != entry.type()) fail_as_changed();
-  return site.context().rules.of_source({site.source(), entry.name(), site.plan().follows_links()},
-                                        status);
+  return site.context().rules.of_source(
+      {site.source(), entry.name().c_str(), site.plan().follows_links()}, status);
 }
 
-void write_special(Site& site, const msg::Entry& entry, const std::string& name, Drafts& drafts) {
+void write_special(Site& site, Drafts::Draft& made, Drafts& drafts) {
+  const msg::Entry& entry = *made.entry;
+  const std::string& name = name_draft(site, made);
   const Metadata wanted = source_metadata(site, entry);
   const int directory = site.target().get();
   site.await_lease();
@@ -204,19 +215,34 @@ bool can_keep(Site& site, const msg::Entry& entry) {
   }
 }
 
+void discard(Site& site, const Drafts::Draft& draft) {
+  if (!draft.name.empty()) ::unlinkat(site.target().get(), draft.name.c_str(), 0);
+}
+
+void give_name(Site& site, Drafts::Draft& draft) {
+  const std::string name = site.target_name(draft.entry->name());
+  if (const auto nameless = std::move(draft.nameless)) {
+    site.await_lease();
+    if (nameless->link(site.target(), name)) return;
+    require(nameless->link(site.target(), name_draft(site, draft)), EEXIST);
+  }
+  put_in_place(site, site.target(), draft.name, name);
+}
+
 void copy_entry(Site& site, const msg::Entry& entry, Drafts& drafts) {
   if (can_keep(site, entry)) return make_links(site, entry, false);
-  Drafts::Draft draft{&entry, draft_name(site.target_name(entry.name()))};
-  draft.borrowed = entry.need() == msg::Entry::BORROWING && borrow(site, entry, draft.name);
+  Drafts::Draft draft{&entry};
+  draft.borrowed =
+      entry.need() == msg::Entry::BORROWING && borrow(site, entry, name_draft(site, draft));
   if (site.options().dry_run) {
     if (!draft.borrowed) site.outcome().set_bytes(site.outcome().bytes() + entry.size());
     return count_published(site, draft);
   }
   const Result<void> written = attempt([&] {
     if (draft.borrowed) return;
-    (S_ISREG(entry.type()) ? write_regular : write_special)(site, entry, draft.name, drafts);
+    (S_ISREG(entry.type()) ? write_regular : write_special)(site, draft, drafts);
   });
-  if (!written) ::unlinkat(site.target().get(), draft.name.c_str(), 0);
+  if (!written) discard(site, draft);
   written.or_throw();
   drafts.files.push_back(std::move(draft));
 }
@@ -309,14 +335,14 @@ void seal_large_draft(Site& site, Drafts& drafts) {
   drafts.files.push_back({&entry, draft.name()});
 }
 
-void publish(Site& site, const Drafts& drafts, const Result<void>& synced) {
-  for (const Drafts::Draft& draft : drafts.files) {
+void publish(Site& site, Drafts& drafts, const Result<void>& synced) {
+  for (Drafts::Draft& draft : drafts.files) {
     const bool published = site.guard(draft.entry->name(), [&] {
       synced.or_throw();
-      put_in_place(site, site.target(), draft.name, site.target_name(draft.entry->name()));
+      give_name(site, draft);
       count_published(site, draft);
     });
-    if (!published || draft.borrowed) ::unlinkat(site.target().get(), draft.name.c_str(), 0);
+    if (!published || draft.borrowed) discard(site, draft);
   }
 }
 

@@ -4,12 +4,14 @@
 
 namespace warren::copying {
 
-// Files that are whole under hidden names. They get their own once `volume` has been synced.
+// Files that are whole under hidden names, or none. They get their own once `volume` has been
+// synced.
 struct Drafts {
   struct Draft {
     const msg::Entry* entry;
     std::string name;
     bool borrowed = false;
+    std::unique_ptr<NamelessFile> nameless;  // Then `name` is empty.
   };
 
   std::vector<Draft> files;
@@ -28,6 +30,6 @@ Fd open_large_source(Site& site);
 Fd open_large_draft(Site& site, int flags);
 
 // Gives the drafts their names, or removes them if they could not be synced.
-void publish(Site& site, const Drafts& drafts, const Result<void>& synced);
+void publish(Site& site, Drafts& drafts, const Result<void>& synced);
 
 }  // namespace warren::copying

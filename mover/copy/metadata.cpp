@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <fstream>
 #include <sstream>
 
@@ -16,6 +17,13 @@
 
 namespace warren::copying {
 namespace {
+
+// Linux 6.13 has this call, which spares a rerun half its time: the way through /proc is long.
+#if defined(__x86_64__) || defined(__aarch64__) || defined(__powerpc64__)
+constexpr long kListxattrat = 465;
+#else
+constexpr long kListxattrat = 0;
+#endif
 
 constexpr std::string_view kNfs4Acl = "system.nfs4_acl";
 
@@ -71,37 +79,46 @@ bool lacks(const Xattrs& target, const std::string& name, const std::string& val
 
 }  // namespace
 
-Inode::Inode(const Fd& file, bool is_open) : fd_(file.get()) {
-  if (!is_open) path_ = file.path();
+Inode::Inode(const Fd& file, bool is_open) : fd_(file.get()), is_open_(is_open) {}
+
+Inode::Inode(const Fd& directory, const char* name, bool follow)
+    : fd_(directory.get()), name_(name), follow_(follow) {}
+
+std::string Inode::path() const {
+  return name_ == nullptr ? fmt::format("/proc/self/fd/{}", fd_)
+                          : fmt::format("/proc/self/fd/{}/{}", fd_, name_);
 }
 
-Inode::Inode(const Fd& directory, std::string_view name, bool follow)
-    : path_(fmt::format("/proc/self/fd/{}/{}", directory.get(), name)), follow_(follow) {}
-
 std::string Inode::list_xattrs() const {
-  const auto call = [this](char* buffer, size_t size) {
-    if (path_.empty()) return ::flistxattr(fd_, buffer, size);
-    return (follow_ ? ::listxattr : ::llistxattr)(path_.c_str(), buffer, size);
+  static std::atomic<bool> has_listxattrat = kListxattrat != 0;
+  const auto call = [this](char* buffer, size_t size) -> ssize_t {
+    if (is_open_) return ::flistxattr(fd_, buffer, size);
+    if (name_ != nullptr && has_listxattrat) {
+      const long result =
+          ::syscall(kListxattrat, fd_, name_, follow_ ? 0 : AT_SYMLINK_NOFOLLOW, buffer, size);
+      if (result >= 0 || (errno != ENOSYS && errno != EPERM)) return result;
+      has_listxattrat = false;
+    }
+    return (follow_ ? ::listxattr : ::llistxattr)(path().c_str(), buffer, size);
   };
   return fetch(call, "list xattrs").value_or("");
 }
 
 std::optional<std::string> Inode::get_xattr(const char* name) const {
   const auto call = [&](char* buffer, size_t size) {
-    if (path_.empty()) return ::fgetxattr(fd_, name, buffer, size);
-    return (follow_ ? ::getxattr : ::lgetxattr)(path_.c_str(), name, buffer, size);
+    if (is_open_) return ::fgetxattr(fd_, name, buffer, size);
+    return (follow_ ? ::getxattr : ::lgetxattr)(path().c_str(), name, buffer, size);
   };
   return fetch(call, "read an xattr");
 }
 
 int Inode::set_xattr(const std::string& name, const std::string& value) const {
-  return path_.empty() ? ::fsetxattr(fd_, name.c_str(), value.data(), value.size(), 0)
-                       : ::setxattr(path_.c_str(), name.c_str(), value.data(), value.size(), 0);
+  return is_open_ ? ::fsetxattr(fd_, name.c_str(), value.data(), value.size(), 0)
+                  : ::setxattr(path().c_str(), name.c_str(), value.data(), value.size(), 0);
 }
 
 int Inode::remove_xattr(const std::string& name) const {
-  return path_.empty() ? ::fremovexattr(fd_, name.c_str())
-                       : ::removexattr(path_.c_str(), name.c_str());
+  return is_open_ ? ::fremovexattr(fd_, name.c_str()) : ::removexattr(path().c_str(), name.c_str());
 }
 
 int Inode::set_owner(uid_t user, gid_t group) const {
@@ -109,13 +126,13 @@ int Inode::set_owner(uid_t user, gid_t group) const {
 }
 
 int Inode::set_mode(mode_t mode) const {
-  return path_.empty() ? ::fchmod(fd_, mode) : ::chmod(path_.c_str(), mode);
+  return is_open_ ? ::fchmod(fd_, mode) : ::chmod(path().c_str(), mode);
 }
 
 int Inode::set_times(const Status& like) const {
   const std::array times{time_of(like.stx_atime), time_of(like.stx_mtime)};
-  return path_.empty() ? ::futimens(fd_, times.data())
-                       : ::utimensat(AT_FDCWD, path_.c_str(), times.data(), 0);
+  return is_open_ ? ::futimens(fd_, times.data())
+                  : ::utimensat(AT_FDCWD, path().c_str(), times.data(), 0);
 }
 
 bool has_default_acl(const Fd& directory) {

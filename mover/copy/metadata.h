@@ -13,7 +13,8 @@ class Inode {
  public:
   // `is_open` is false for an O_PATH descriptor, which may be a symlink's.
   Inode(const Fd& file, bool is_open);
-  Inode(const Fd& directory, std::string_view name, bool follow);
+  // `name` must outlive it.
+  Inode(const Fd& directory, const char* name, bool follow);
 
   std::string list_xattrs() const;
   std::optional<std::string> get_xattr(const char* name) const;
@@ -25,8 +26,11 @@ class Inode {
   int set_times(const Status& like) const;
 
  private:
-  int fd_ = -1;
-  std::string path_;  // Empty if the descriptor serves.
+  std::string path() const;
+
+  int fd_;
+  bool is_open_ = false;
+  const char* name_ = nullptr;  // If `fd_` is only its directory.
   bool follow_ = true;
 };
 

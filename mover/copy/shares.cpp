@@ -24,10 +24,10 @@ void Shares::took(WorkerId worker, Size weight) {
   for (Account* account : {&accounts_.at(worker), &total_}) account->held += weight;
 }
 
-void Shares::finished(WorkerId worker, Size weight) {
+void Shares::finished(WorkerId worker, Size weight, bool was_copying) {
   for (Account* account : {&accounts_.at(worker), &total_}) {
     account->held -= weight;
-    account->recent += static_cast<double>(weight.bytes);
+    if (was_copying) account->recent += static_cast<double>(weight.bytes);
   }
 }
 

@@ -17,7 +17,8 @@ class Shares {
   void join(WorkerId worker) { accounts_[worker]; }
   void leave(WorkerId worker);
   void took(WorkerId worker, Size weight);
-  void finished(WorkerId worker, Size weight);
+  // Only copying shows a worker's speed: one that writes slowly may well walk fast.
+  void finished(WorkerId worker, Size weight, bool was_copying);
   // Lets old speeds fade.
   void advance(Instant now);
 

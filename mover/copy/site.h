@@ -2,6 +2,7 @@
 
 #include "lease.h"
 #include "metadata.h"
+#include "nameless_file.h"
 #include "plan.h"
 #include "volumes.h"
 
@@ -16,6 +17,7 @@ struct Context {
   const MetadataRules rules;
   Volumes volumes;
   Lease lease;
+  NamelessFile::Budget nameless;
 };
 
 // Opens `path` under `root` a step at a time, for use with the *at calls. So no path is too long,

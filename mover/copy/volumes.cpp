@@ -75,7 +75,9 @@ uint64_t Volumes::identify(const Fd& directory, const char* name, const Status& 
   const auto [known, is_new] = identities_.try_emplace(device_of(status));
   if (is_new) {
     std::error_code too_deep;
-    Path top = std::filesystem::canonical(directory.path() / name, too_deep);
+    // The name may be a symlink, which matters only if it was followed to another filesystem.
+    const bool elsewhere = device_of(cached_status(directory)) != device_of(status);
+    Path top = std::filesystem::canonical(directory.path() / (elsewhere ? name : "."), too_deep);
     for (struct stat above{}; top.has_relative_path() &&
                               ::stat(top.parent_path().c_str(), &above) == 0 &&
                               above.st_dev == device_of(status);) {

@@ -9,6 +9,7 @@ namespace {
 
 // A sync costs about the same for one file as for thousands, but files are not safe until then.
 constexpr Duration kLongestWaitForSync = 250ms;
+constexpr size_t kFewestPerSync = 500;
 // For a sync that waits only because the next task is on its way.
 constexpr Duration kLull = 2ms;
 // Tasks beyond the threads, which cover the trip to the leader.
@@ -129,6 +130,10 @@ void Worker::on_performed(const JobPtr& job) {
   if (volume == nullptr || volume->kind() != Volume::Kind::local) return publish_drafts(job, {});
   if (unsynced_.empty()) sync_due_ = loop_.now() + kLongestWaitForSync;
   unsynced_.push_back(job);
+  unsynced_files_ += job->drafts.files.size();
+  // A third waits, a third is being synced, and a third gets its names.
+  const size_t most_waiting = context_.nameless.total() / 3;
+  if (most_waiting >= kFewestPerSync && unsynced_files_ >= most_waiting) sync_due_ = loop_.now();
   sync_alarm_.ring_within(sync_due_ - loop_.now());
 }
 
@@ -137,6 +142,7 @@ void Worker::consider_sync() {
   if (writing_ > 0 && loop_.now() < sync_due_)
     return sync_alarm_.ring_within(sync_due_ - loop_.now());
   syncing_ = true;
+  unsynced_files_ = 0;
   std::set<Volume*> volumes;
   for (const JobPtr& job : unsynced_) volumes.insert(job->drafts.volume);
   loop_.in_background(

@@ -45,6 +45,7 @@ class Worker {
   size_t running_ = 0;
   size_t writing_ = 0;  // COPY tasks that will add to the next sync.
   std::vector<JobPtr> unsynced_;
+  size_t unsynced_files_ = 0;
   Instant sync_due_;
   bool syncing_ = false;
   Alarm sync_alarm_;
