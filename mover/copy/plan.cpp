@@ -37,8 +37,15 @@ Path without_slashes(const Path& path) {
 
 Path parent_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
+// An NFS client remembers misses until it looks at their directory again.
+std::optional<Status> look_afresh(const Path& path, bool follow) {
+  if (auto status = look_up(AT_FDCWD, path.c_str(), follow)) return status;
+  look_up(AT_FDCWD, parent_of(without_slashes(path)).c_str(), true);
+  return look_up(AT_FDCWD, path.c_str(), follow);
+}
+
 std::optional<Status> look_at(const Path& path, bool follow, std::string_view role) {
-  auto status = attempt([&] { return look_up(AT_FDCWD, path.c_str(), follow); });
+  auto status = attempt([&] { return look_afresh(path, follow); });
   if (status) return *status;
   throw Failure(
       system_error(status.error().errnum, fmt::format("cannot use {} as {}", shown(path), role)));
@@ -193,7 +200,7 @@ std::string resume_log_name(const std::vector<Source>& sources, const Path& dest
 }
 
 bool is_own_file(const Path& path) {
-  const auto status = attempt([&] { return look_up(AT_FDCWD, path.c_str()); });
+  const auto status = attempt([&] { return look_afresh(path, false); });
   return status && *status && S_ISREG((*status)->stx_mode) && (*status)->stx_uid == ::geteuid();
 }
 
