@@ -1,5 +1,5 @@
 add_black_box_program(nfs_tests nfs_test.cpp)
-add_dependencies(nfs_tests system_tests app_tests)
+add_dependencies(nfs_tests system_tests app_tests copy_tests)
 
 foreach(version 3 4.2)
   add_test(NAME Nfs${version}

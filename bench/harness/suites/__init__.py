@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..case import Case
 from ..settings import Settings
-from . import coordinator, drain, meta, nfs, read, recover, scale, write
+from . import coordinator, copy, drain, meta, nfs, read, recover, scale, write
 
 SUITES = {
     "write": write.cases,
@@ -14,6 +14,7 @@ SUITES = {
     "scale": scale.cases,
     "coordinator": coordinator.cases,
     "recover": recover.cases,
+    "copy": copy.cases,
     "nfs": nfs.cases,
 }
 

@@ -13,6 +13,7 @@ from ..processes import seconds_for
 from ..settings import KIB, Settings
 from ..site import Site
 from ..workloads import load_case, write_and_verify
+from . import copy
 from .read import OF_DIRECT, read_twice
 
 JOB = Warren(nodes=CLIENTS, stage="disk")
@@ -80,3 +81,4 @@ def cases(settings: Settings) -> Iterator[Case]:
     load = Load(128 * KIB, settings.scaled(INPUT_RECORDS))
     ratios = [Ratio(metric, JOB.name, "direct", goal=OF_DIRECT) for metric in ("cold_s", "warm_s")]
     yield load_case("read", load, on_each([Direct(), JOB], partial(read_unchanged, load)), ratios)
+    yield from copy.nfs_cases(settings)
