@@ -206,7 +206,7 @@ TEST(CopyLineTest, CarriesAMessageLargerThanAnyPacket) {
   for (const std::string& packet : packets) {
     EXPECT_LT(size_of(packet), kMaxRequestSize);
     for (int repeat = 0; repeat < 2; ++repeat) {
-      if (auto whole = receiver.receive(parse_packet(packet))) received.push_back(*whole);
+      for (const auto& whole : receiver.receive(parse_packet(packet))) received.push_back(whole);
     }
   }
   ASSERT_EQ(received.size(), 1);
