@@ -79,7 +79,7 @@ class Copier:
 
     def copy(self, site: Site, source: Path, target: Path) -> float:
         """Returns the seconds until the copy is on stable storage."""
-        program = site.settings.warren if self.program == "warren" else self.program
+        program = str(site.settings.warren) if self.program == "warren" else self.program
         launcher = (*MPIRUN, "-n", str(self.ranks)) if self.ranks else ()
         command: Command = (*launcher, program, *self.words[1:], f"{source}/", target)
         seconds = seconds_for(lambda: site.run(*command))
