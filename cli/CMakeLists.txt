@@ -28,5 +28,8 @@ target_link_options(warren PRIVATE LINKER:--as-needed)
 install(TARGETS warren)
 
 # Running as a site's service.
-target_sources(warren PRIVATE config.cpp config_file.cpp)
-target_link_libraries(warren PRIVATE PkgConfig::toml)
+target_sources(warren PRIVATE
+  as_user.cpp config.cpp config_file.cpp doctor.cpp job_config.cpp job_request.cpp manual.cpp
+  metrics.cpp service_manager.cpp service_record.cpp service_start.cpp service_stop.cpp
+  site_options.cpp status_figures.cpp systemd_unit.cpp)
+target_link_libraries(warren PRIVATE PkgConfig::systemd PkgConfig::toml)

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <spawn.h>
 #include <spdlog/spdlog.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,6 +37,7 @@ class Spawner {
   }
 
   void inherit(const Fd& fd) { posix_spawn_file_actions_adddup2(&actions_, fd.get(), fd.get()); }
+  void redirect(int fd, const Fd& to) { posix_spawn_file_actions_adddup2(&actions_, to.get(), fd); }
   void silence(int fd) { posix_spawn_file_actions_addopen(&actions_, fd, "/dev/null", O_RDWR, 0); }
   void enter(const Path& directory) {
     posix_spawn_file_actions_addchdir_np(&actions_, directory.c_str());
@@ -58,6 +60,17 @@ class Spawner {
 };
 
 }  // namespace
+
+ProgramOutcome run_program(const Words& command) {
+  const Fd output(check(::memfd_create("output", MFD_CLOEXEC), "memfd_create"));
+  Spawner spawner(POSIX_SPAWN_SETSIGMASK);
+  spawner.silence(STDIN_FILENO);
+  spawner.redirect(STDOUT_FILENO, output);
+  spawner.redirect(STDERR_FILENO, output);
+  int status = 0;
+  check(::waitpid(spawner.spawn(command.front(), command), &status, 0), "waitpid");
+  return {status == 0, read_file(output.path())};
+}
 
 pid_t start_command(const Words& command, const Path& directory) {
   Spawner spawner(POSIX_SPAWN_SETSIGMASK);

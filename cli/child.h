@@ -41,6 +41,12 @@ class Child {
   Instant started_;
 };
 
+struct ProgramOutcome {
+  bool succeeded = false;
+  std::string output;  // Both streams.
+};
+ProgramOutcome run_program(const Words& command);
+
 // Starts the user's command with this process's signals unblocked.
 pid_t start_command(const Words& command, const Path& directory);
 

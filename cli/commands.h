@@ -12,11 +12,18 @@ namespace warren {
 
 // Each command returns its exit status, or throws a Failure whose message is the whole story.
 
+struct DaemonOptions {
+  bool rendezvous = false;  // The key and the endpoint pass through the job's directory.
+  // Progress shows only as grants end, and a node may have 96 MiB of them under way.
+  Duration stop_patience = 5min;
+};
+
 struct CoordinatorArguments {
   Path global;
   Path key;
   Path nodemaps;
   CoordinatorOptions options;
+  DaemonOptions daemon;
   int supervisor = -1;
 };
 int coordinator_command(const CoordinatorArguments& arguments);
@@ -25,6 +32,7 @@ struct MountArguments {
   Path global;
   Path key;
   NodeOptions options;
+  DaemonOptions daemon;
   int supervisor = -1;
 };
 int mount_command(const MountArguments& arguments);

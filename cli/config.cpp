@@ -153,14 +153,19 @@ void fill_in(CLI::App& command, std::string_view own_table, const ConfigFile& fi
 
 }  // namespace
 
+Path config_in_use(const CLI::App& command) {
+  const CLI::results_t& given = command.get_option("--config")->results();
+  if (!given.empty() && !given.back().empty()) return given.back();
+  std::error_code unreachable;
+  return std::filesystem::exists(kSiteConfig, unreachable) ? kSiteConfig : "/dev/null";
+}
+
 void make_configurable(CLI::App& app, const std::function<void(CLI::App&)>& define) {
   for (const auto& entry : configurable_commands(app)) {
-    const auto load = [define, table = entry.first,
-                       command = entry.second](const std::string& given) {
+    const auto load = [define, table = entry.first, command = entry.second](const std::string&) {
       if (!command->parsed() || !command->get_help_ptr()->empty()) return;
-      std::error_code unreachable;
-      if (given.empty() && !std::filesystem::exists(kSiteConfig, unreachable)) return;
-      const ConfigFile file(given.empty() ? kSiteConfig : given);
+      const ConfigFile file(config_in_use(*command));
+      if (file.root().empty()) return;
       CLI::App scratch;
       define(scratch);
       Checker(file, scratch).check();

@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "warren/posix.h"
+
 namespace CLI {
 class App;
 }
@@ -13,5 +15,8 @@ namespace warren {
 //
 // `define` adds the same commands to another App, on which the whole file is tried first.
 void make_configurable(CLI::App& app, const std::function<void(CLI::App&)>& define);
+
+// Once such a command is parsed. With no file, it is /dev/null.
+Path config_in_use(const CLI::App& command);
 
 }  // namespace warren

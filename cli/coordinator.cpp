@@ -2,6 +2,7 @@
 #include "daemon.h"
 #include "layout_commands.h"
 #include "node_client.h"
+#include "rendezvous.h"
 #include "warren/job_key.h"
 #include "warren/shortcut.h"
 
@@ -13,9 +14,16 @@ int coordinator_command(const CoordinatorArguments& arguments) {
     CoordinatorOptions options = arguments.options;
     if (!arguments.nodemaps.empty()) load_nodemaps(arguments.nodemaps, options);
     const GlobalDir global(uncovered(arguments.global));
-    const JobKey key = JobKey::load(arguments.key);
+    check_label("job id", options.job);
+    const Rendezvous rendezvous(global, options.job, {}, {});
+    const auto known = arguments.daemon.rendezvous ? rendezvous.announced() : std::nullopt;
+    if (known) options.listen = known->endpoint;
+    if (options.listen.empty()) options.listen = "tcp://" + public_address() + ":*";
+    const JobKey key = known                         ? known->key
+                       : arguments.daemon.rendezvous ? JobKey::generate()
+                                                     : JobKey::load(arguments.key);
     const auto network = with_shortcut(make_curve_network(daemon.loop(), key), daemon.loop(), key,
-                                       arguments.options.job, arguments.options.listen);
+                                       options.job, options.listen);
     const auto service =
         CoordinatorService::start(daemon.loop(), *network, global, open_global, options);
     daemon.on_stop([&] { service->hurry(); },
@@ -25,7 +33,18 @@ int coordinator_command(const CoordinatorArguments& arguments) {
                      service->finish(daemon.is_supervised(),
                                      [&](const Result<void>& result) { daemon.exit(result); });
                    });
+    daemon.on_job_end([&] {
+      service->hurry();
+      service->finish(true, [&](const Result<void>& result) {
+        const pb::JobStatus status = service->status();
+        if (!result || report_mishaps(status)) daemon.exit(result);
+        daemon.exit(Error{EIO, "lost: " + status.losses(0)});
+      });
+    });
+    if (arguments.daemon.rendezvous && !known) rendezvous.announce(service->endpoint(), key);
     daemon.announce_ready(service->endpoint());
+    daemon.announce_ready([&](const auto& show) { show(service->status()); },
+                          arguments.daemon.stop_patience);
     daemon.loop().run();
   }));
 }

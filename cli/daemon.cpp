@@ -22,11 +22,24 @@ Daemon::Daemon(int supervisor) : supervisor_(supervisor) {
   // Buffers of a chunk's size come and go all the time, and fresh pages are slow.
   ::mallopt(M_MMAP_THRESHOLD, static_cast<int>((4_MiB).bytes));   // NOLINT(concurrency-mt-unsafe)
   ::mallopt(M_TRIM_THRESHOLD, static_cast<int>((16_MiB).bytes));  // NOLINT(concurrency-mt-unsafe)
-  loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int) {
+  loop_.on_signals({SIGTERM, SIGINT, SIGHUP, SIGRTMIN}, [this](int signal) {
+    if (signal == SIGRTMIN) {
+      if (end_job_) std::exchange(end_job_, nullptr)();
+      return;
+    }
     signalled_ = true;
+    if (manager_) manager_->stopping();
     if (stop_) supervisor_ ? hurry_() : stop_();
   });
   if (supervisor_) ::fcntl(supervisor_.get(), F_SETFD, FD_CLOEXEC);
+  if (!supervisor_ && ServiceManager::is_present()) manager_.emplace(loop_);
+}
+
+void Daemon::give_up_if_signalled() {
+  bool turned = false;
+  loop_.after(1ms, [&] { turned = true; });
+  loop_.run_until([&] { return turned; });
+  if (signalled_) fail(EINTR, "stopped before it had joined the job");
 }
 
 void Daemon::on_stop(Task hurry, Task stop) {
@@ -49,7 +62,12 @@ void Daemon::tell_supervisor(const std::string& line) const {
 
 void Daemon::announce_ready(const std::string& detail) const { tell_supervisor("ready " + detail); }
 
+void Daemon::announce_ready(ServiceManager::AskStatus ask, Duration stop_patience) {
+  if (manager_) manager_->ready(std::move(ask), stop_patience);
+}
+
 void Daemon::exit(const Result<void>& result) const {
+  if (!result && manager_) ServiceManager::failed(result.error());
   if (!result) tell_supervisor("failed " + result.error().message);
   std::_Exit(result ? EXIT_SUCCESS : EXIT_FAILURE);
 }

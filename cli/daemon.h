@@ -1,5 +1,6 @@
 #pragma once
 
+#include "service_manager.h"
 #include "warren/event_loop.h"
 
 namespace warren {
@@ -16,7 +17,13 @@ class Daemon {
   EventLoop& loop() { return loop_; }
   bool is_supervised() const { return static_cast<bool>(supervisor_); }
   void on_stop(Task hurry, Task stop);
+  // For SIGRTMIN, by which `warren service stop` says that the job is ending on all hosts.
+  void on_job_end(Task end) { end_job_ = std::move(end); }
+  // For a wait before the loop runs. Throws if it is told to stop.
+  void give_up_if_signalled();
   void announce_ready(const std::string& detail) const;
+  // The same for systemd, if that has started this process.
+  void announce_ready(ServiceManager::AskStatus ask, Duration stop_patience);
   // Ends the process without unwinding: a thread may be stuck in a call to global.
   [[noreturn]] void exit(const Result<void>& result) const;
 
@@ -25,6 +32,8 @@ class Daemon {
 
   EventLoop loop_;
   Fd supervisor_;
+  std::optional<ServiceManager> manager_;
+  Task end_job_;
   Task hurry_;
   Task stop_;
   bool signalled_ = false;

@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "warren/posix.h"
+#include "child.h"
 
 namespace warren {
 namespace {
@@ -92,6 +92,25 @@ std::string host_label() {
       name.begin(), name.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; },
       '_');
   return name;
+}
+
+std::optional<Stamp> ask_slurm_for_end_time() {
+  const auto job = number("SLURM_JOB_ID");
+  if (!job || number("SLURM_NODEID") != 0U) return std::nullopt;
+  const auto answer = attempt([&] {
+    return run_program({"timeout", "10", "env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader",
+                        "--format=%e", "--jobs=" + std::to_string(*job)});
+  });
+  uint32_t seconds = 0;  // With no limit it says NONE.
+  if (!answer || !answer->succeeded || !absl::SimpleAtoi(answer->output, &seconds))
+    return std::nullopt;
+  return Stamp(std::chrono::seconds(seconds));
+}
+
+bool signals_whole_step(pid_t sender) {
+  if (!number("SLURM_STEP_NUM_TASKS")) return false;  // A batch script may be signalled alone.
+  const auto name = attempt([&] { return read_file("/proc/" + std::to_string(sender) + "/comm"); });
+  return name && *name == "slurmstepd\n";
 }
 
 // The host's name may stand for a loopback address, as it does on Debian.

@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "warren/posix.h"
+
 namespace warren {
 
 // This process as one task of srun, mpirun or flux run, as their environments tell.
@@ -17,6 +19,12 @@ struct LaunchedTask {
 
 // This host's name, fit to be a node's.
 std::string host_label();
+
+// When the Slurm job that this runs in must end. Before 23.02, only its controller can tell.
+// The earliest deadline of any node counts, so only the first host asks.
+std::optional<Stamp> ask_slurm_for_end_time();
+// Slurm signals each process of a step itself, so passing a signal on would deliver it twice.
+bool signals_whole_step(pid_t sender);
 
 // An address of this host that the others can reach.
 std::string public_address();

@@ -95,7 +95,8 @@ Words LocalJob::node_arguments(size_t index, const std::string& endpoint, const 
     words.insert(words.end(), {"--failure-group", node.failure_group});
   if (node.stage_is_shared)
     words.insert(words.end(), {"--stage-scope", *node.stage_is_shared ? "shared" : "local"});
-  if (node.deadline) words.insert(words.end(), {"--end-time", std::to_string(raw(*node.deadline))});
+  const auto deadline = node.deadline || index > 0 ? node.deadline : ask_slurm_for_end_time();
+  if (deadline) words.insert(words.end(), {"--end-time", std::to_string(raw(*deadline))});
   if (node.view.per_node()) words.insert(words.end(), {"--layout", "per-node"});
   if (node.allow_other) words.emplace_back("--allow-other");
   return words;

@@ -8,19 +8,19 @@
 #include "config.h"
 #include "copy_command.h"
 #include "layout_commands.h"
+#include "options.h"
+#include "service_manager.h"
+#include "site_commands.h"
 #include "warren/private_directory.h"
 #include "warren/text.h"
 
 namespace warren {
-namespace {
 
 constexpr int kUsageError = 2;
 constexpr double kLongestTimeout = 1e9;
 
-using Command = std::function<int()>;
-
 CLI::Option* add_path(CLI::App& app, const std::string& name, Path& path, const std::string& help,
-                      const std::string& type = "DIR") {
+                      const std::string& type) {
   return app
       .add_option_function<std::string>(
           name, [&path](const std::string& text) { path = text; }, help)
@@ -47,7 +47,6 @@ void add_membership(CLI::App& app, std::string& job, Path& key, int& supervisor)
   app.add_option("--supervisor", supervisor)->group("");  // A socket to `warren run`.
 }
 
-// An option that takes one of some words, in either case.
 void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& words,
                 const std::function<void(const std::string&)>& set, const std::string& help) {
   app.add_option_function<std::string>(name, set, help)
@@ -120,6 +119,8 @@ CLI::App& add_command(CLI::App& app, Command& chosen, const std::string& name,
   return *app.add_subcommand(name, help)->callback([&chosen, command] { chosen = command; });
 }
 
+namespace {
+
 void add_run(CLI::App& parent, Command& chosen, const std::vector<std::string>& command) {
   const auto arguments = std::make_shared<RunArguments>(RunArguments{.command = command});
   CLI::App& app =
@@ -157,6 +158,7 @@ void add_coordinator(CLI::App& parent, Command& chosen) {
            "Where the local journal goes [$TMPDIR/warren-UID]");
   add_path(app, "--nodemaps", arguments->nodemaps, "A configuration with [nodemap.NAME] tables",
            "FILE");
+  add_daemon_options(app, arguments->daemon);
 }
 
 void add_mount(CLI::App& parent, Command& chosen) {
@@ -176,6 +178,7 @@ void add_mount(CLI::App& parent, Command& chosen) {
       app, "--connect-timeout", [&node](Duration timeout) { node.connect_timeout = timeout; },
       "How long to wait for the coordinator [30]");
   add_node_options(app, node);
+  add_daemon_options(app, arguments->daemon);
 }
 
 void add_recovery(CLI::App& parent, Command& chosen) {
@@ -247,6 +250,7 @@ void add_commands(CLI::App& app, Command& chosen, const std::vector<std::string>
   add_controls(app, chosen);
   add_recovery(app, chosen);
   add_copy_commands(app, chosen);
+  add_site_commands(app, chosen);
 }
 
 int parse_and_run(int argc, char** argv) {
@@ -288,6 +292,7 @@ int main(int argc, char** argv) {
     return warren::parse_and_run(argc, argv);
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
+    warren::ServiceManager::failed({EIO, error.what()});
     return EXIT_FAILURE;
   }
 }

@@ -71,27 +71,30 @@ void Rendezvous::announce(const std::string& endpoint, const JobKey& key) const 
 }
 
 Rendezvous::Contact Rendezvous::find_coordinator() const {
-  const Path dir = global_.locate(dir_).path;
   std::string awaited = "the first task";
   Duration limit = 250ms;
   std::optional<Contact> contact;
   poll(awaited, [&] {
-    if (!global_.status(dir_ + "/endpoint")) return false;
-    // Someone else's directory could send this node to someone else's coordinator.
-    make_private_directory(dir.parent_path());
-    auto found = attempt([&] {
-      return Contact{read_file(dir / "endpoint"), JobKey::load(dir / "key")};
-    });
+    auto found = attempt([this] { return announced(); });
     // The first task may be replacing them just now.
     if (!found) {
       awaited = fmt::format("the first task ({})", found.error().message);
       return false;
     }
     contact = std::move(*found);
+    if (!contact) return false;
     awaited = "the first task's coordinator to answer at " + quote(contact->endpoint);
     return answers(*contact, std::exchange(limit, std::min<Duration>(limit * 2, 8s)));
   });
   return std::move(*contact);
+}
+
+std::optional<Rendezvous::Contact> Rendezvous::announced() const {
+  if (!global_.status(dir_ + "/endpoint")) return std::nullopt;
+  const Path dir = global_.locate(dir_).path;
+  // Someone else's directory could send this node to someone else's coordinator.
+  make_private_directory(dir.parent_path());
+  return Contact{read_file(dir / "endpoint"), JobKey::load(dir / "key")};
 }
 
 void Rendezvous::check_in() const {

@@ -27,6 +27,9 @@ class Rendezvous {
   // Passes over what an earlier launch of the job has left.
   Contact find_coordinator() const;
 
+  // What a coordinator that restarts must use again, because the nodes do.
+  std::optional<Contact> announced() const;
+
   // This task has its mount, so the coordinator will wait for that mount's node.
   void check_in() const;
   void await_all_tasks() const;

@@ -74,7 +74,10 @@ class Run {
       return 0;
     }
     // The terminal signals the command itself.
-    if (command_ != 0 && info.si_code != SI_KERNEL) ::kill(command_, signal);
+    const bool has_it = info.si_code == SI_KERNEL || (sigismember(&before_command_, signal) == 0 &&
+                                                      signals_whole_step(info.si_pid));
+    sigdelset(&before_command_, signal);
+    if (command_ != 0 && !has_it) ::kill(command_, signal);
     if (signal == SIGUSR1 || signal == SIGUSR2) return 0;
     if (signal == SIGTERM) std::ignore = attempt([this] { NodeClient(job_.mounts()[0]).hurry(); });
     return last_signal_ = signal;
@@ -181,6 +184,7 @@ class Run {
       return started.error().errnum == ENOENT ? kNotFound : kCannotExecute;
     }
     command_ = *started;
+    ::sigpending(&before_command_);
     int status = 0;
     while (::waitpid(command_, &status, WNOHANG) == 0) attend(1h);
     command_ = 0;
@@ -252,6 +256,7 @@ class Run {
   std::optional<Rendezvous> rendezvous_;
   std::optional<Workflow> workflow_;  // In the task that has the host's nodes.
   sigset_t signals_{};
+  sigset_t before_command_{};  // Signals that came too early to reach it.
   pid_t command_ = 0;
   int last_signal_ = 0;
   bool broken_ = false;

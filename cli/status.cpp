@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
@@ -6,6 +7,7 @@
 
 #include "commands.h"
 #include "node_client.h"
+#include "status_figures.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -13,12 +15,31 @@ namespace {
 
 constexpr const char* kNoCoordinator = "the coordinator does not answer; start it again";
 
-double oldest_seconds(const pb::JobStatus& job) {
-  return std::chrono::duration<double>(Duration(job.oldest_age())).count();
+using Json = nlohmann::ordered_json;
+
+double oldest_seconds(const pb::JobStatus& job) { return in_seconds(job.oldest_age()); }
+
+Json or_null(std::optional<double> seconds) { return seconds ? Json(*seconds) : Json(); }
+
+std::string node_table(const pb::JobStatus& job) {
+  constexpr auto kRow = "{:<16} {:<7} {:>10} {:>7} {:>12} {:>7} {:>10} {:>9}  {}\n";
+  std::string text = fmt::format(kRow, "NODE", "STATE", "BACKLOG", "OLDEST", "RATE", "LEFT",
+                                 "DRAINED", "CONTESTED", "BLOCKED BY");
+  for (const pb::NodeStatus& node : job.nodes()) {
+    const bool has_backlog = node.backlog_bytes() > 0;
+    const auto left = seconds_left(node);
+    text += fmt::format(
+        kRow, node.name(), node.stage_full() ? "full" : node.state(),
+        format_size({node.backlog_bytes()}),
+        has_backlog ? format_seconds(in_seconds(node.oldest_age())) : "-",
+        node.bytes_per_second() > 0 ? format_size({node.bytes_per_second()}) + "/s" : "-",
+        has_backlog && left ? format_seconds(*left) : "-", format_size({node.drained_bytes()}),
+        node.contested_pages(), node.obstacle().empty() ? "-" : node.obstacle());
+  }
+  return text;
 }
 
 std::string as_json(const pb::ControlReply& status) {
-  using Json = nlohmann::ordered_json;
   const pb::LocalStatus& local = status.local();
   const pb::JobStatus& job = status.job();
   Json nodes = Json::array();
@@ -28,6 +49,11 @@ std::string as_json(const pb::ControlReply& status) {
                      {"state", node.state()},
                      {"backlog_bytes", node.backlog_bytes()},
                      {"drained_bytes", node.drained_bytes()},
+                     {"oldest_seconds", in_seconds(node.oldest_age())},
+                     {"bytes_per_second", node.bytes_per_second()},
+                     {"seconds_left", or_null(seconds_left(node))},
+                     {"contested_pages", node.contested_pages()},
+                     {"blocked_by", node.obstacle()},
                      {"stage_full", node.stage_full()},
                      {"partner", node.partner()}});
   }
@@ -40,6 +66,7 @@ std::string as_json(const pb::ControlReply& status) {
       {"backlog_bytes", job.backlog_bytes()},
       {"pending_steps", job.pending_steps()},
       {"oldest_seconds", oldest_seconds(job)},
+      {"seconds_left", status.has_job() ? or_null(seconds_left(job)) : Json()},
       {"drained_bytes", job.drained_bytes()},
       {"contested_pages", job.contested_pages()},
       {"errors", errors},
@@ -49,7 +76,8 @@ std::string as_json(const pb::ControlReply& status) {
       {"stage",
        {{"path", local.stage_path()},
         {"capacity_bytes", local.capacity_bytes()},
-        {"used_bytes", local.used_bytes()}, {"preloaded_bytes", local.preloaded_bytes()}}},
+        {"used_bytes", local.used_bytes()},
+        {"preloaded_bytes", local.preloaded_bytes()}}},
       {"engine", {{"io", local.io()}, {"direct", local.direct()}}}};
   return whole.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
 }
@@ -67,19 +95,15 @@ std::string as_text(const pb::ControlReply& status) {
                       job.pending_steps());
   if (job.pending_steps() > 0)
     text += fmt::format(", the oldest {:.1f} s old", oldest_seconds(job));
+  if (const auto left = seconds_left(job); left && *left > 0)
+    text += "; about " + format_seconds(*left) + " left";
   text += fmt::format("\ndrained  {}, with {} contested pages\n",
                       format_size({job.drained_bytes()}), job.contested_pages());
   for (const std::string& error : job.errors()) text += fmt::format("error    {}\n", error);
   for (const std::string& conflict : job.conflicts())
     text += fmt::format("conflict {}\n", conflict);
   for (const std::string& loss : job.losses()) text += fmt::format("lost     {}\n", loss);
-  constexpr auto kRow = "{:<16} {:<8} {:>10} {:>10}\n";
-  text += "\n" + fmt::format(kRow, "NODE", "STATE", "BACKLOG", "DRAINED");
-  for (const pb::NodeStatus& node : job.nodes()) {
-    text += fmt::format(kRow, node.name(), node.stage_full() ? "full" : node.state(),
-                        format_size({node.backlog_bytes()}), format_size({node.drained_bytes()}));
-  }
-  return text;
+  return text + "\n" + node_table(job);
 }
 
 }  // namespace
@@ -87,8 +111,16 @@ std::string as_text(const pb::ControlReply& status) {
 int status_command(const StatusArguments& arguments) {
   const NodeClient node(arguments.mountpoint);
   const bool redraws = arguments.watch && !arguments.json && ::isatty(STDOUT_FILENO) != 0;
-  for (;;) {
-    const pb::ControlReply status = node.status();
+  for (bool is_first = true;; is_first = false) {
+    auto answer = attempt([&] { return node.status(); });
+    // A node that was killed is on its way back, and one that has ended has taken its socket along.
+    if (!answer && arguments.watch && !is_first) {
+      if (answer.error().errnum == ENOENT) return EXIT_SUCCESS;
+      spdlog::warn("{}", answer.error().message);
+      std::this_thread::sleep_for(1s);
+      continue;
+    }
+    const pb::ControlReply status = std::move(answer).or_throw();
     fmt::print("{}{}", redraws ? "\033[H\033[J" : "",
                arguments.json ? as_json(status) : as_text(status));
     std::ignore = std::fflush(stdout);

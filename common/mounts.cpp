@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "warren/text.h"
@@ -23,19 +24,29 @@ Path resolve_mountpoint(const Path& path) {
                 : std::filesystem::absolute(path).lexically_normal();
 }
 
-std::optional<Mount> find_mount(const Path& point) {
+std::vector<Mount> list_mounts() {
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "re"),
                                                     ::endmntent);
   if (!table) check(-1, "cannot read /proc/self/mounts");
-  std::optional<Mount> found;
+  std::vector<Mount> found;
   mntent entry{};
   std::array<char, 65536> strings{};
   while (::getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr) {
-    if (point != entry.mnt_dir) continue;
-    found.reset();
-    if (std::string_view(entry.mnt_type) == "fuse.warren") found = {point, entry.mnt_fsname};
+    std::erase_if(found, [&](const Mount& below) { return below.point.native() == entry.mnt_dir; });
+    if (std::string_view(entry.mnt_type) != "fuse.warren") continue;
+    const char* owner = ::hasmntopt(&entry, "user_id");
+    found.push_back(
+        {entry.mnt_dir, entry.mnt_fsname,
+         owner != nullptr ? static_cast<uid_t>(std::stoul(std::strchr(owner, '=') + 1)) : 0});
   }
   return found;
+}
+
+std::optional<Mount> find_mount(const Path& point) {
+  for (Mount& mount : list_mounts()) {
+    if (mount.point == point) return std::move(mount);
+  }
+  return std::nullopt;
 }
 
 void detach_mount(const Path& point, bool even_if_busy) {

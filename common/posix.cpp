@@ -66,11 +66,12 @@ void copy_data(const Fd& from, const Fd& to, Offset until, std::string_view cont
   }
 }
 
-void replace_file(const Path& path, Bytes data) {
+void replace_file(const Path& path, Bytes data, mode_t mode) {
   const Path draft = path.native() + ".new";
   const std::string context = "cannot write " + quote(path.native());
   {
     const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+    if (mode != 0600) check(::fchmod(file.get(), mode), context);
     write_at(file, {}, data, context);
     check(::fdatasync(file.get()), context);
   }

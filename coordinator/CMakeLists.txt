@@ -9,5 +9,6 @@ target_sources(warren_coordinator PRIVATE job_lock.cpp stage_syncs.cpp unpublish
 target_sources(warren_coordinator PRIVATE
   address_range.cpp admission.cpp fileset.cpp gate.cpp mapped_caller.cpp nodemap_desk.cpp
   nodemap_rules.cpp nodemaps.cpp quotas.cpp request_check.cpp)
+target_sources(warren_coordinator PRIVATE node_figures.cpp)
 target_link_libraries(warren_coordinator PUBLIC warren_common PRIVATE Boost::headers)
 target_precompile_headers(warren_coordinator REUSE_FROM warren_common)

@@ -147,6 +147,8 @@ void Drainer::examine(NodeId node, BodyId id, Offset chunk, bool metered) {
   attempt.result.set_contested_pages(ownership.contested_pages);
   for (const Share& share : ownership.shares) {
     (*attempt.result.mutable_bytes_by_owner())[raw(share.owner)] = share.bytes.bytes;
+    if (share.contested_pages > 0)
+      (*attempt.result.mutable_contested_by_owner())[raw(share.owner)] = share.contested_pages;
   }
   pb::Grant grant;
   grant.set_uncached(body.hidden && state_.is_new(id) && !body.displaced &&

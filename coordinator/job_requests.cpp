@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "losses.h"
+#include "node_figures.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -36,6 +37,7 @@ pb::JobStatus JobRequests::status() const {
     node.set_drained_bytes(member.drained.bytes);
     node.set_stage_full(job_.demand.full_stages().contains(id));
     if (member.partner != NodeId{}) node.set_partner(state.member(member.partner).profile.name());
+    add_drain_figures(job_, drainer_.grants(), id, node);
     status.set_backlog_bytes(status.backlog_bytes() + member.backlog.bytes);
     status.set_drained_bytes(status.drained_bytes() + member.drained.bytes);
   }

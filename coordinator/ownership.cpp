@@ -100,6 +100,11 @@ Ownership assign_pages(std::span<const Extent> extents, Size page, NodeId volunt
     if (extents[i - 1].range.end > shared.end) --i;
     owned_until = shared.end;
   }
+  for (Share& share : ownership.shares) {
+    share.contested_pages = ownership.shares.size() == 1
+                                ? found.contested_pages
+                                : survey(share.extents, page).contested_pages;
+  }
   return ownership;
 }
 

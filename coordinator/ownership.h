@@ -12,6 +12,7 @@ struct Share {
   NodeId owner{};
   std::vector<Extent> extents;
   Size bytes;
+  uint64_t contested_pages = 0;
 };
 
 struct Ownership {

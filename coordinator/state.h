@@ -124,6 +124,8 @@ struct Member {
   SegmentId last_segment{};
   Size drained;
   Size backlog;
+  absl::btree_map<int64_t, Size> backlog_by_second;    // Of the job clock, when it was written.
+  uint64_t contested_pages = 0;                        // That it has merged.
   absl::flat_hash_map<SegmentId, Size> live_segments;  // The bytes that extents still refer to.
   absl::btree_map<HandleId, pb::Handle> handles;
   absl::btree_map<RequestId, std::string> answers;

@@ -14,6 +14,7 @@ void State::retain(const Extent& extent) {
   if (extent.is_hole()) return;
   Member& member = members_.at(extent.node);
   member.backlog += extent.range.length();
+  member.backlog_by_second[extent.stamp.time_since_epoch() / 1s] += extent.range.length();
   member.live_segments[segment_of(extent.address)] += extent.range.length();
 }
 
@@ -22,6 +23,9 @@ void State::release(const Extent& extent) {
   Member& member = members_.at(extent.node);
   const SegmentId segment = segment_of(extent.address);
   member.backlog -= extent.range.length();
+  const int64_t second = extent.stamp.time_since_epoch() / 1s;
+  if ((member.backlog_by_second[second] -= extent.range.length()) == Size{})
+    member.backlog_by_second.erase(second);
   if ((member.live_segments.at(segment) -= extent.range.length()) == Size{}) {
     member.live_segments.erase(segment);
     changes_.emptied_segments.emplace_back(extent.node, segment);
@@ -177,6 +181,8 @@ void State::on(const pb::Drained& event) {
   for (const auto& [node, bytes] : event.bytes_by_owner()) {
     members_.at(NodeId{node}).drained += Size{bytes};
   }
+  for (const auto& [node, pages] : event.contested_by_owner())
+    members_.at(NodeId{node}).contested_pages += pages;
   changes_.to_review.push_back(id);
 }
 

@@ -14,6 +14,7 @@ void save_member(NodeId id, const Member& member, Emit emit) {
   saved.set_reported_through(raw(member.reported_through));
   saved.set_last_segment(raw(member.last_segment));
   saved.set_drained_bytes(member.drained.bytes);
+  saved.set_contested_pages(member.contested_pages);
   saved.set_partner(raw(member.partner));
   saved.set_former_partner(raw(member.former_partner));
   for (const auto& [request, reply] : member.answers) {
@@ -31,6 +32,7 @@ void load_member(const pb::SavedNode& saved, Member& member) {
   member.reported_through = stamp_from(saved.reported_through());
   member.last_segment = SegmentId{saved.last_segment()};
   member.drained = Size{saved.drained_bytes()};
+  member.contested_pages = saved.contested_pages();
   member.partner = NodeId{saved.partner()};
   member.former_partner = NodeId{saved.former_partner()};
   for (const pb::Answered& answer : saved.answers()) {

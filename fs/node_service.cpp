@@ -46,6 +46,14 @@ class Service final : public NodeService {
     watch_joining();
   }
 
+  void ask_status(std::function<void(const pb::JobStatus&)> done) override {
+    pb::Request request;
+    request.mutable_status();
+    node_->ask(std::move(request), [done = std::move(done)](const Result<pb::Reply>& reply) {
+      if (reply) done(reply->status());
+    });
+  }
+
   void hurry() override {
     pb::Request request;
     request.mutable_hurry();

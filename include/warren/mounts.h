@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "warren/posix.h"
 
@@ -10,11 +11,14 @@ namespace warren {
 struct Mount {
   Path point;
   std::string source;  // The node's control socket.
+  uid_t owner = 0;
 };
 
 // The absolute path without symlinks, found without asking a filesystem that is mounted on it.
 Path resolve_mountpoint(const Path& path);
 
+// The warren mounts that no other mount covers exactly.
+std::vector<Mount> list_mounts();
 // The warren mount on top at a resolved path. Reads only the mount table, so it cannot hang.
 std::optional<Mount> find_mount(const Path& point);
 

@@ -51,6 +51,8 @@ class NodeService {
                                             Task on_ready, Callback<void> on_end);
   virtual ~NodeService() = default;
 
+  // Calls back when the coordinator answers.
+  virtual void ask_status(std::function<void(const pb::JobStatus&)> done) = 0;
   // Lifts the job's pause and rate limits.
   virtual void hurry() = 0;
   // Drains at full speed, unmounts and leaves the job.

@@ -42,7 +42,7 @@ void write_at(const Fd& file, Offset offset, Bytes data, std::string_view contex
 // Copies a file's first bytes, up to `until`, into an empty one. Holes stay holes.
 void copy_data(const Fd& from, const Fd& to, Offset until, std::string_view context);
 // Replaces `path` in one step, durably.
-void replace_file(const Path& path, Bytes data);
+void replace_file(const Path& path, Bytes data, mode_t mode = 0600);
 // Creates `path` if need be, and refuses it unless it is this user's and closed to all others.
 void make_private_directory(const Path& path);
 // Removes `path` and then each parent up to and including `last`, as long as they are empty.
