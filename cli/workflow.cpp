@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "launcher.h"
 #include "node_client.h"
 #include "transfers.h"
 #include "warren/job_key.h"
@@ -87,7 +88,9 @@ void Workflow::start(const Directives& directives, const Options& options) {
   replace_file(state_.path() / kDirectives, text);
   make_private_directory(state_.path() / "stage");
   remove_abandoned_directories(default_stage(), mounts_name(place_.job));
-  mounts_.emplace(default_stage(), mounts_name(place_.job), place_.host, "TMPDIR");
+  // The same path on every host, since a job script passes its own $DW_JOB_name to all its tasks.
+  mounts_.emplace(default_stage(), mounts_name(place_.job),
+                  place_.host == host_label() ? ".host" : place_.host, "TMPDIR");
   const JobKey key = JobKey::generate();
   key.save(mounts_->path() / "key");
   const auto& requests = directives.scratches;

@@ -77,6 +77,16 @@ TEST_F(DirectiveTest, TwoHostsWithTwoNodesEachCopyOutFourFiles) {
   expect_four_files(global() / "out");
 }
 
+// A job script passes its own value to the tasks on all hosts.
+TEST_F(DirectiveTest, AScratchHasTheSamePathOnEveryHost) {
+  REQUIRE_ROOT("to name hosts");
+  const auto tasks = launch(sandbox(), {0, 1},
+                            {"--dw", "jobdw type=xfs capacity=1MiB name=ab", "--", "sh", "-c",
+                             "echo ${DW_JOB_ab#$TMPDIR}"});
+  ASSERT_TRUE(contains(tasks[0].out, "-ab"));
+  EXPECT_EQ(tasks[0].out, tasks[1].out);
+}
+
 TEST_F(DirectiveTest, TheTasksOfAllHostsShareALustreScratch) {
   REQUIRE_ROOT("to name hosts");
   write_file(global() / "log", "start\n");

@@ -1,4 +1,5 @@
 // Reading #DW directives.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "cli/directives.h"
@@ -92,8 +93,7 @@ TEST(DirectiveTextTest, RefusesByNameWithTheLine) {
       {out + "/global/\033[2J", R"(\x1b[2J" has a control character)"},
       {out + "/global/" + std::string(9000, 'a'), "at most 8192 bytes"}};
   for (const auto& [line, cause] : cases) {
-    const std::string complaint =
-        complaint_about(std::string("#DW ") + kJobdw + "\n" + line + "\n");
+    const std::string complaint = complaint_about(fmt::format("#DW {}\n{}\n", kJobdw, line));
     EXPECT_TRUE(complaint.starts_with("job.sh, line 2: ")) << line << "\n" << complaint;
     EXPECT_NE(complaint.find(cause), std::string::npos) << complaint;
   }
