@@ -8,18 +8,17 @@ namespace {
 
 void ask_for_entry(fuse_req_t request, fuse_ino_t dir, const char* leaf, pb::Request question) {
   FuseServer& server = FuseServer::of(request);
-  server.node.ask(
-      std::move(question),
-      server.call(request)->answer([&server, name = std::pair<uint64_t, std::string>(dir, leaf)](
-                                       fuse_req_t live, const pb::Reply& reply) {
-        fuse_entry_param entry = server.entry_of(reply);
-        if (S_ISDIR(reply.attr().mode())) {
-          auto& known = server.directories[FileId{reply.file()}];
-          if (std::exchange(known.name, name) != name) ++known.generation;
-          entry.ino |= uint64_t{known.generation} << FuseSession::kGenerationShift;
-        }
-        fuse_reply_entry(live, &entry);
-      }));
+  server.node.ask(std::move(question),
+                  server.call(request)->answer([&server, name = server.directory_name(dir, leaf)](
+                                                   fuse_req_t live, const pb::Reply& reply) {
+                    fuse_entry_param entry = server.entry_of(reply);
+                    if (S_ISDIR(reply.attr().mode())) {
+                      auto& known = server.directories[FileId{reply.file()}];
+                      if (std::exchange(known.name, name) != name) ++known.generation;
+                      entry.ino |= uint64_t{known.generation} << FuseSession::kGenerationShift;
+                    }
+                    fuse_reply_entry(live, &entry);
+                  }));
 }
 
 void on_lookup(fuse_req_t request, fuse_ino_t dir, const char* name) {
@@ -64,7 +63,7 @@ void on_rename(fuse_req_t request, fuse_ino_t dir, const char* name, fuse_ino_t 
   *question.mutable_rename()->mutable_from() = name_in(FileId{dir}, name);
   *question.mutable_rename()->mutable_to() = name_in(FileId{new_dir}, new_name);
   question.mutable_rename()->set_no_replace(flags != 0);
-  const auto reply = [&server, to = std::pair<uint64_t, std::string>(new_dir, new_name)](
+  const auto reply = [&server, to = server.directory_name(new_dir, new_name)](
                          fuse_req_t live, const pb::Reply& moved) {
     if (S_ISDIR(moved.attr().mode())) server.directories[FileId{moved.file()}].name = to;
     fuse_reply_err(live, 0);

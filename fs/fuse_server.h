@@ -20,7 +20,9 @@ struct FuseServer {
   // has moved (it lacks a lock during its own renames), so that gets a new node id. Otherwise a
   // rename that lost a race could find the directory under both names, and succeed without asking.
   struct Whereabouts {
-    std::pair<uint64_t, std::string> name;
+    // With the parent's generation, since the kernel cannot move what lies below it either.
+    using Name = std::tuple<uint64_t, uint8_t, std::string>;
+    Name name;
     uint8_t generation = 0;
   };
   absl::flat_hash_map<FileId, Whereabouts> directories;
@@ -32,6 +34,10 @@ struct FuseServer {
     return *static_cast<FuseServer*>(fuse_req_userdata(request));
   }
   std::shared_ptr<FuseCall> call(fuse_req_t request) { return FuseCall::start(loop, request); }
+  Whereabouts::Name directory_name(fuse_ino_t parent, const char* leaf) const {
+    const auto known = directories.find(FileId{parent});
+    return {parent, known != directories.end() ? known->second.generation : 0, leaf};
+  }
   // An empty request on behalf of the caller.
   pb::Request request_for(fuse_req_t request) const;
   fuse_entry_param entry_of(const pb::Reply& reply) const;
