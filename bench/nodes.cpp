@@ -29,7 +29,8 @@ struct Plan {
 };
 
 const pb::Reply& expect_success(const Result<pb::Reply>& reply) {
-  if (!reply) errx(1, "a request failed with %d: %s", reply.error().errnum, reply.error().message.c_str());
+  if (!reply)
+    errx(1, "a request failed with %d: %s", reply.error().errnum, reply.error().message.c_str());
   return *reply;
 }
 

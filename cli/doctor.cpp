@@ -25,7 +25,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr Duration kPatience = 30s;
+constexpr Duration kCheckPatience = 30s;
 constexpr Duration kMostSkew = 2s;
 
 // A check returns one of these, or throws what makes warren unusable.
@@ -166,7 +166,7 @@ int doctor_command(const DoctorArguments& arguments) {
   // Each in a process of its own, because a broken filesystem hangs whoever touches it.
   const auto run = [&](const char* name, const std::function<Json()>& check, const char* fix) {
     const auto found =
-        attempt([&] { return as_user(self, kPatience, [&] { return dump(check()); }); });
+        attempt([&] { return as_user(self, kCheckPatience, [&] { return dump(check()); }); });
     Json& entry = checks.emplace_back(Json{{"check", name}});
     entry.update(found
                      ? Json::parse(*found)

@@ -13,7 +13,7 @@ namespace warren {
 namespace {
 
 constexpr Duration kBeat = 1s;
-constexpr Duration kPatience = 120s;
+constexpr Duration kMeetingPatience = 120s;
 
 // A copy in may take hours, and not every global has locks that would tell of a death.
 void beat(const std::stop_token& stop, const Path& pulse) {
@@ -78,7 +78,7 @@ void MeetingPlace::await_opening(const Task& keep_waiting) const {
     const auto pulse = global_.status(join_path(dir_, "pulse"), true);
     const Instant now = std::chrono::steady_clock::now();
     if (pulse && std::exchange(beats, pulse->attr.size()) != beats) last_change = now;
-    if (now - last_change > kPatience)
+    if (now - last_change > kMeetingPatience)
       fail(ETIMEDOUT, "the host that was setting up the shared scratch has stopped; see there");
     keep_waiting();
     std::this_thread::sleep_for(pause);

@@ -13,7 +13,7 @@ namespace {
 using Output = NodemapArguments::Output;
 
 // The coordinator is the job's user's, and root may be reading.
-std::string printable(const std::string& text) {
+std::string quoted_if_odd(const std::string& text) {
   const auto is_plain = [](unsigned char c) { return absl::ascii_isgraph(c); };
   return std::all_of(text.begin(), text.end(), is_plain) ? text : quote(text);
 }
@@ -21,7 +21,7 @@ std::string printable(const std::string& text) {
 template <class Texts>
 std::string listed(const Texts& texts) {
   std::string list;
-  for (const std::string& text : texts) list += (list.empty() ? "" : ",") + printable(text);
+  for (const std::string& text : texts) list += (list.empty() ? "" : ",") + quoted_if_odd(text);
   return list;
 }
 
@@ -76,7 +76,7 @@ pb::NodemapReply ask(const NodemapArguments& arguments) {
 
 std::vector<Property> describe(const pb::Rules& rules) {
   std::vector<Property> all = properties_of(rules);
-  for (Property& property : all) property.value = printable(property.value);
+  for (Property& property : all) property.value = quoted_if_odd(property.value);
   all.push_back({"uid_map", listed(mappings_of(rules, IdKind::user))});
   all.push_back({"gid_map", listed(mappings_of(rules, IdKind::group))});
   return all;
@@ -85,7 +85,7 @@ std::vector<Property> describe(const pb::Rules& rules) {
 void print_properties(const pb::NodemapReply& reply) {
   for (const pb::NodemapInfo& info : reply.nodemaps()) {
     fmt::print("{}name={}\ndynamic={:d}\nranges={}\n", &info == &reply.nodemaps(0) ? "" : "\n",
-               printable(info.name()), info.dynamic(), listed(info.ranges()));
+               quoted_if_odd(info.name()), info.dynamic(), listed(info.ranges()));
     for (const auto& [name, value] : describe(info.rules())) fmt::print("{}={}\n", name, value);
     fmt::print("nodes={}\n", listed(info.nodes()));
   }
@@ -96,7 +96,7 @@ void print_tree(const pb::NodemapReply& reply) {
   std::vector<const pb::NodemapInfo*> ancestors;
   for (const pb::NodemapInfo& info : reply.nodemaps()) {
     ancestors.resize(std::min<size_t>(ancestors.size(), info.depth()));
-    std::string line = std::string(2 * ancestors.size(), ' ') + printable(info.name());
+    std::string line = std::string(2 * ancestors.size(), ' ') + quoted_if_odd(info.name());
     if (info.dynamic()) line += " (dynamic)";
     if (!info.ranges().empty()) line += " " + listed(info.ranges());
     const auto own = describe(info.rules());
@@ -113,7 +113,7 @@ void print_tree(const pb::NodemapReply& reply) {
 
 void print_id(const pb::NodemapInfo& info, IdKind kind, uint32_t id) {
   if (kind == IdKind::user && info.rules().deny_unknown() && !known_id(info.rules(), kind, id))
-    spdlog::warn("the nodemap {} denies this user, who is unknown", printable(info.name()));
+    spdlog::warn("the nodemap {} denies this user, who is unknown", quoted_if_odd(info.name()));
   fmt::print("{}\n", id_on_global(info.rules(), kind, id));
 }
 
@@ -128,7 +128,7 @@ int nodemap_command(const NodemapArguments& arguments) {
   if (arguments.output == Output::tree) print_tree(reply);
   if (arguments.output == Output::properties) print_properties(reply);
   for (const pb::NodemapInfo& info : reply.nodemaps()) {
-    if (arguments.output == Output::name) fmt::print("{}\n", printable(info.name()));
+    if (arguments.output == Output::name) fmt::print("{}\n", quoted_if_odd(info.name()));
     if (arguments.output == Output::id)
       print_id(info, parse_id_kind(arguments.id_type), arguments.id);
   }

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kMostAttempts = 3;
 // For another host's hook, which may first have to wait for the job's processes to die.
-constexpr Duration kPatienceWithOtherHosts = 10min;
+constexpr Duration kStopPatienceWithOtherHosts = 10min;
 
 class Stop {
  public:
@@ -100,7 +100,7 @@ class Stop {
       const Instant now = std::chrono::steady_clock::now();
       if (const std::string text = unit.property("StatusText"); std::exchange(status, text) != text)
         changed = now;
-      if (now - changed > kPatienceWithOtherHosts) return;
+      if (now - changed > kStopPatienceWithOtherHosts) return;
     }
   }
 

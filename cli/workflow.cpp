@@ -1,5 +1,6 @@
 #include "workflow.h"
 
+#include <absl/container/btree_set.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>

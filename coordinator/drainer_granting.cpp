@@ -9,7 +9,7 @@ namespace warren {
 namespace {
 
 // Grants that nobody waits for gather for this long, since many cost a mover little more than one.
-constexpr Duration kGathering = 5ms;
+constexpr Duration kGrantGathering = 5ms;
 constexpr Duration kQuickRetry = 20ms;
 constexpr Duration kSlowRetry = 1s;
 // Errors that a stale plan or a restarting peer explains are reported only if they persist.
@@ -31,7 +31,7 @@ void Drainer::serve_nodes() {
   const Instant now = scheduler_.now();
   if (now < next_round_ && !demand_.has_waiters())
     return rate_alarm_.ring_within(next_round_ - now);
-  next_round_ = now + kGathering;
+  next_round_ = now + kGrantGathering;
   while (!ready_.empty()) {
     for (const NodeId node : std::exchange(ready_, {})) {
       if (serve(node)) ready_.insert(node);

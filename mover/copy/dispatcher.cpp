@@ -46,7 +46,7 @@ void Dispatcher::on_done(WorkerId worker, msg::Outcome& outcome, Instant now) {
   Work work = take_back(found->second, outcome.task(), now);
   shares(lane_of(*work.task)).finished(worker, work.weight, moves_data(*work.task));
   count(found->second, outcome);
-  schedule_.on_done(std::move(work), outcome);
+  schedule_.on_done(work, outcome);
 }
 
 void Dispatcher::count(const Worker& worker, const msg::Outcome& outcome) {

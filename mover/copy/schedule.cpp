@@ -69,7 +69,7 @@ void Schedule::conclude(Directory directory) {
   backlog_.add(std::move(work));
 }
 
-void Schedule::on_done(Work work, msg::Outcome& outcome) {
+void Schedule::on_done(const Work& work, msg::Outcome& outcome) {
   const bool failed = !outcome.errors().empty();
   if (failed && work.walk) walk_failed_ = true;
   if (outcome.littered()) {

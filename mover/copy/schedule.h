@@ -14,7 +14,7 @@ class Schedule {
   // `receipts` are those of an interrupted run.
   Schedule(const Plan& plan, Receipts receipts, CopySummary& summary);
 
-  void on_done(Work work, msg::Outcome& outcome);
+  void on_done(const Work& work, msg::Outcome& outcome);
   // The work is to be done again, and may have left drafts behind.
   void on_lost(Work work);
   // Adds to the backlog whatever has become ready, with at most so many large files begun.

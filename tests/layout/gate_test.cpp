@@ -1,7 +1,9 @@
 // The coordinator enforces limits by itself: these nodes ask for what no kernel would.
 #include <fcntl.h>
 #include <gtest/gtest.h>
+
 #include <unistd.h>
+#include <list>
 
 #include "fs/link.h"
 #include "warren/coordinator_service.h"

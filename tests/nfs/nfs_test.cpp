@@ -278,8 +278,8 @@ TEST_F(OrdinaryUserTest, DirectivesNeedNoRoot) {
        "jobdw type=xfs capacity=1MiB name=own", "--dw",
        "copy_in destination=$DW_JOB_all source=" + top + "/input", "--dw",
        "copy_out source=$DW_JOB_all/d destination=" + top + "/out", "--", "sh", "-ec",
-       "cd $DW_JOB_own; mkdir d; cp $DW_JOB_all/input d; cp -r d $DW_JOB_all; chmod 555 d "
-       "$DW_JOB_all/d"}));
+       R"(cd $DW_JOB_own; mkdir d; cp $DW_JOB_all/input d
+          cp -r d $DW_JOB_all; chmod 555 d $DW_JOB_all/d)"}));
   EXPECT_EQ(list(global()), (Names{"input", "out"}));
   EXPECT_TRUE(holds(global() / "out/d/input", "data"));
   fs::permissions(global() / "out/d", fs::perms::owner_all);

@@ -22,7 +22,7 @@ class DoctorTest : public JobTest {
     std::map<std::string, std::string> results;
     for (const auto& check : nlohmann::json::parse(outcome.out)) {
       results[check["check"]] = check["result"];
-      EXPECT_EQ(check["fix"] == "", check["result"] == "ok") << check;
+      EXPECT_EQ(check["fix"].get<std::string>().empty(), check["result"] == "ok") << check;
     }
     return results;
   }

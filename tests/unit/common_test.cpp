@@ -10,6 +10,7 @@
 #include "warren/event_loop.h"
 #include "warren/job_key.h"
 #include "warren/network.h"
+#include "warren/protocol.h"
 #include "warren/text.h"
 #include "warren/xattrs.h"
 
@@ -205,6 +206,19 @@ TEST_F(CurveNetworkTest, AClientWithTheJobsKeyIsServed) {
 }
 
 // CURVE by itself would admit it. Only the ZAP handler keeps it out.
+TEST_F(CurveNetworkTest, AnOversizedMessageEndsItsConnectionAndNoOther) {
+  use_curve(key_);
+  zmq_socket_monitor(client_.handle(), "inproc://ended", ZMQ_EVENT_DISCONNECTED);
+  zmq::socket_t events(context_, zmq::socket_type::pair);
+  events.connect("inproc://ended");
+  client_.set(zmq::sockopt::linger, 0);
+  client_.connect(listener_->endpoint());
+  client_.send(zmq::message_t(std::string(kMaxRequestSize.bytes + 1, 'x')), zmq::send_flags::none);
+  receive(events);
+  zmq_socket_monitor(client_.handle(), nullptr, 0);
+  expect_only_members_are_served();
+}
+
 TEST_F(CurveNetworkTest, AClientThatKnowsOnlyThePublicKeyGetsNothing) {
   use_curve(JobKey::generate());
   EXPECT_EQ(knock(), ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
