@@ -3,13 +3,13 @@
 
 #include <err.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <CLI/CLI.hpp>
 #include <list>
 
 #include "../fs/link.h"
+#include "warren/descriptors.h"
 #include "warren/event_loop.h"
 #include "warren/job_key.h"
 #include "warren/protocol.h"
@@ -181,10 +181,7 @@ int main(int argc, char** argv) try {
   app.add_option("--processes", plan.processes, "On each node")->check(CLI::PositiveNumber);
   app.add_option("--files", plan.files, "For each process")->check(CLI::PositiveNumber);
   CLI11_PARSE(app, argc, argv);
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+  warren::raise_descriptor_limit();
   warren::drive(plan, warren::JobKey::load(key));
   return 0;
 } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "daemon.h"
+#include "launcher.h"
 #include "layout_commands.h"
 #include "node_client.h"
 #include "rendezvous.h"
@@ -18,7 +19,7 @@ int coordinator_command(const CoordinatorArguments& arguments) {
     const Rendezvous rendezvous(global, options.job, {}, {});
     const auto known = arguments.daemon.rendezvous ? rendezvous.announced() : std::nullopt;
     if (known) options.listen = known->endpoint;
-    if (options.listen.empty()) options.listen = "tcp://" + public_address() + ":*";
+    if (options.listen.empty()) options.listen = listen_endpoint(false);
     const JobKey key = known                         ? known->key
                        : arguments.daemon.rendezvous ? JobKey::generate()
                                                      : JobKey::load(arguments.key);

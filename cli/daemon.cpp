@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <csignal>
+
+#include "warren/descriptors.h"
 
 namespace warren {
 
@@ -15,10 +16,7 @@ Daemon::Daemon(int supervisor) : supervisor_(supervisor) {
   ::umask(0);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+  raise_descriptor_limit();
   // Buffers of a chunk's size come and go all the time, and fresh pages are slow.
   ::mallopt(M_MMAP_THRESHOLD, static_cast<int>((4_MiB).bytes));   // NOLINT(concurrency-mt-unsafe)
   ::mallopt(M_TRIM_THRESHOLD, static_cast<int>((16_MiB).bytes));  // NOLINT(concurrency-mt-unsafe)

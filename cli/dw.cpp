@@ -105,10 +105,7 @@ int run_keeper(const DwArguments& arguments, const Directives& directives, Fd re
 int set_up(DwArguments arguments) {
   const Directives directives = arguments.sources.read(arguments.place.global);
   if (directives.lines.empty()) return EXIT_SUCCESS;
-  if (arguments.listen.empty()) {
-    const auto address = attempt(public_address);
-    arguments.listen = fmt::format("tcp://{}:*", address ? *address : "127.0.0.1");
-  }
+  if (arguments.listen.empty()) arguments.listen = listen_endpoint(!attempt(public_address));
   std::array<int, 2> ends{};
   check(::pipe2(ends.data(), O_CLOEXEC), "pipe");
   if (check(::fork(), "fork") == 0) return run_keeper(arguments, directives, Fd(ends[1]));

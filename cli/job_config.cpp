@@ -50,7 +50,7 @@ JobConfig::JobConfig(const ServiceArguments& arguments, const Account& user)
   coordinator.insert_or_assign("job", arguments.job);
   coordinator.insert_or_assign("state", arguments.stage.native());
   if (arguments.hosts.size() == 1 && !root_["defaults"]["listen"])
-    coordinator.insert("listen", "tcp://127.0.0.1:*");
+    coordinator.insert("listen", listen_endpoint(true));
   if (arguments.confine && arguments.node == arguments.hosts.front()) confine(arguments);
 }
 

@@ -134,4 +134,8 @@ std::string public_address() {
   fail(EADDRNOTAVAIL, "this host has no address that others could reach; give --listen one");
 }
 
+std::string listen_endpoint(bool on_one_host) {
+  return "tcp://" + (on_one_host ? "127.0.0.1" : public_address()) + ":*";
+}
+
 }  // namespace warren

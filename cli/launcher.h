@@ -28,5 +28,7 @@ bool signals_whole_step(pid_t sender);
 
 // An address of this host that the others can reach.
 std::string public_address();
+// Any free port: of loopback for a job on one host, or else of the public address.
+std::string listen_endpoint(bool on_one_host);
 
 }  // namespace warren

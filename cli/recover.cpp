@@ -6,6 +6,7 @@
 #include <list>
 
 #include "daemon.h"
+#include "launcher.h"
 #include "node_client.h"
 #include "progress_bar.h"
 #include "remains.h"
@@ -78,7 +79,7 @@ class Recovery {
         files_(open_global_files(loop, global)),
         coordinator_(CoordinatorService::start(
             loop, *network_, global, open_global,
-            {arguments.job, "tcp://127.0.0.1:*", remains.state(), true})) {}
+            {arguments.job, listen_endpoint(true), remains.state(), true})) {}
 
   void run() {
     const uint64_t drained_before = coordinator_->status().drained_bytes();

@@ -93,8 +93,7 @@ class Run {
   }
 
   std::string listen() const {
-    if (!arguments_.listen.empty()) return arguments_.listen;
-    return fmt::format("tcp://{}:*", task_.on_one_host ? "127.0.0.1" : public_address());
+    return arguments_.listen.empty() ? listen_endpoint(task_.on_one_host) : arguments_.listen;
   }
 
   WorkflowPlace workflow_place() const {

@@ -136,7 +136,7 @@ void Workflow::start_own(const ScratchRequest& request, const Options& options,
   Scratch& scratch = scratches_.emplace_back(request, places);
   const Path key = mounts_->path() / "key";
   const std::string endpoint = scratch.start_coordinator(
-      shared ? options.listen.substr(0, options.listen.rfind(':')) + ":*" : "tcp://127.0.0.1:*",
+      shared ? options.listen.substr(0, options.listen.rfind(':')) + ":*" : listen_endpoint(true),
       key);
   if (shared) replace_file(endpoint_file(meeting_, request), endpoint);
   scratch.start_nodes(endpoint, key, nodes);

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "warren/descriptors.h"
 #include "warren/protocol.h"
 #include "warren/text.h"
 
@@ -30,13 +31,6 @@ void send_and_end(const Fd& socket, const std::string& message) {
   ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   ::send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL);
   ::shutdown(socket.get(), SHUT_WR);
-}
-
-uid_t peer_of(const Fd& socket) {
-  ucred peer{.uid = static_cast<uid_t>(-1)};
-  socklen_t length = sizeof peer;
-  ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length);
-  return peer.uid;
 }
 
 }  // namespace
@@ -67,7 +61,7 @@ void ControlServer::accept() {
     };
     pb::ControlRequest request;
     if (count == 0 && request.ParseFromString(received) && request.version() == kWireVersion) {
-      request.set_peer_uid(peer_of(*client));
+      request.set_peer_uid(peer_user(*client).value_or(static_cast<uid_t>(-1)));
       return handler_(request, respond);
     }
     pb::ControlReply refusal;

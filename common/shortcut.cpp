@@ -8,6 +8,7 @@
 
 #include "packet_socket.h"
 #include "warren/checksum.h"
+#include "warren/descriptors.h"
 #include "warren/job_key.h"
 #include "warren/protocol.h"
 
@@ -34,12 +35,7 @@ Fd attach(const Membership& job, const std::string& endpoint, decltype(::connect
              : Fd();
 }
 
-bool is_own_users(const Fd& socket) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-         peer.uid == ::geteuid();
-}
+bool is_own_users(const Fd& socket) { return peer_user(socket) == ::geteuid(); }
 
 // It takes one node, as a host has one. Further nodes there behave as those on other hosts do.
 class ShortcutListener final : public Listener {
