@@ -6,8 +6,8 @@ target_link_libraries(warren_copy_messages PUBLIC protobuf::libprotobuf-lite)
 
 add_library(warren_copy STATIC
   backlog.cpp chunk_copier.cpp contents.cpp copy.cpp directory_tasks.cpp dispatcher.cpp
-  file_tasks.cpp hard_links.cpp input_list.cpp leader.cpp line.cpp metadata.cpp nameless_file.cpp
-  names.cpp plan.cpp
+  file_tasks.cpp hard_links.cpp input_list.cpp leader.cpp line.cpp metadata.cpp name_cache.cpp
+  nameless_file.cpp names.cpp plan.cpp
   resume_log.cpp schedule.cpp shares.cpp site.cpp status.cpp team_follower.cpp team_leader.cpp
   volumes.cpp worker.cpp)
 target_link_libraries(warren_copy PUBLIC warren_mover warren_copy_messages)

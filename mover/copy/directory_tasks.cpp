@@ -18,10 +18,10 @@ const std::string& path_of(const Site& site) { return site.task().directory().pa
 std::pair<Fd, std::string> find_in_parent(const Site& site) {
   const Path& root = site.root().target;
   if (path_of(site).empty()) {
-    return {open_directory(root.has_parent_path() ? root.parent_path() : ".", "", false),
+    return {site.open_directory(root.has_parent_path() ? root.parent_path() : ".", "", false),
             root.filename()};
   }
-  return {open_directory(root, parent_path(path_of(site)), false),
+  return {site.open_directory(root, parent_path(path_of(site)), false),
           std::string(last_name(path_of(site)))};
 }
 
@@ -32,7 +32,7 @@ void refuse_loops(Site& site) {
   const auto target = look_up(AT_FDCWD, site.root().target.c_str(), true);
   if (target && same_inode(*target, here)) fail(ELOOP, "it leads into the destination");
   if (!site.plan().follows_links()) return;
-  Fd above = open_directory(site.root().source, "", true);
+  Fd above = site.open_directory(site.root().source, "", true);
   for (const Path& step : Path(path_of(site))) {
     if (same_inode(cached_status(above), here))
       fail(ELOOP, "it leads back to a directory above it");
@@ -219,7 +219,7 @@ void list_directory(Site& site) {
 
 void examine_names(Site& site) {
   site.source();
-  if (site.task().may_exist()) fresh_status(site.target());
+  if (site.task().may_exist()) site.target();
   for_each_name(site.task().names(), [&](std::string_view name) {
     site.guard(name, [&] { examine(site, name.data()); });
   });
@@ -246,7 +246,7 @@ void remove_names(Site& site) {
 void sweep_directory(Site& site) { compare_listings(site, source_names(site)); }
 
 void empty_directory(Site& site) {
-  open_up(site, fresh_status(site.target()));
+  open_up(site, site.target_status());
   site.outcome().set_extra(read_directory(site.target()));
 }
 

@@ -70,7 +70,7 @@ void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
   copy_contents(source, draft, status, site.options());
   if (site.options().verify && !same_contents(source, draft, whole(status), true))
     fail_verification();
-  if (version_of(cached_status(source)) != version_of(status)) fail_as_changed();
+  if (version_of(fresh_status(source)) != version_of(status)) fail_as_changed();
   give_attributes(site, entry, wanted, {draft, true}, cached_status(draft));
   site.volume().sync_file(draft);
   add_receipt(site, drafts, status, draft);
@@ -161,8 +161,8 @@ void make_links(Site& site, const msg::Entry& entry, bool is_new) {
   for (const msg::Place& link : entry.links()) {
     const std::string link_name(last_name(link.path()));
     const auto open = [&] {
-      return open_directory(site.plan().roots.at(link.root()).target, parent_path(link.path()),
-                            false);
+      return site.open_directory(site.plan().roots.at(link.root()).target, parent_path(link.path()),
+                                 false);
     };
     const auto is_in_place = [&] {
       const auto existing = look_up(open().get(), link_name.c_str());

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "input_list.h"
+#include "name_cache.h"
 #include "names.h"
 #include "status.h"
 #include "warren/checksum.h"
@@ -37,15 +38,16 @@ Path without_slashes(const Path& path) {
 
 Path parent_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
-// An NFS client remembers misses until it looks at their directory again.
-std::optional<Status> look_afresh(const Path& path, bool follow) {
-  if (auto status = look_up(AT_FDCWD, path.c_str(), follow)) return status;
-  look_up(AT_FDCWD, parent_of(without_slashes(path)).c_str(), true);
-  return look_up(AT_FDCWD, path.c_str(), follow);
+// Every task must find the same files under these names, whatever its host has cached.
+void refresh_ways(std::vector<Path> paths, const Path& destination, const CopyOptions& options) {
+  NameCache names;
+  const Fd here(::open(".", O_PATH | O_CLOEXEC));
+  paths.insert(paths.end(), {destination, options.link_dest, options.input_list});
+  for (const Path& path : paths) names.refresh_way(here, path / ".");
 }
 
 std::optional<Status> look_at(const Path& path, bool follow, std::string_view role) {
-  auto status = attempt([&] { return look_afresh(path, follow); });
+  auto status = attempt([&] { return look_up(AT_FDCWD, path.c_str(), follow); });
   if (status) return *status;
   throw Failure(
       system_error(status.error().errnum, fmt::format("cannot use {} as {}", shown(path), role)));
@@ -200,7 +202,7 @@ std::string resume_log_name(const std::vector<Source>& sources, const Path& dest
 }
 
 bool is_own_file(const Path& path) {
-  const auto status = attempt([&] { return look_afresh(path, false); });
+  const auto status = attempt([&] { return look_up(AT_FDCWD, path.c_str(), false); });
   return status && *status && S_ISREG((*status)->stx_mode) && (*status)->stx_uid == ::geteuid();
 }
 
@@ -257,6 +259,7 @@ uint64_t Plan::style() const {
 Plan make_plan(const std::vector<Path>& sources, const Path& destination, CopyOptions options) {
   if (sources.empty() || destination.empty()) fail(EINVAL, "give a source and a destination");
   if (options.mirror && sources.size() > 1) fail(EINVAL, "a mirror has one source");
+  refresh_ways(sources, destination, options);
   check_options(options);
   Plan plan{std::move(options)};
   std::vector<Source> found;

@@ -1,26 +1,10 @@
 #include "site.h"
 
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include "warren/text.h"
 
 namespace warren::copying {
-
-Fd open_directory(const Path& root, std::string_view path, bool follow) {
-  constexpr int kFlags = O_PATH | O_DIRECTORY;
-  constexpr std::string_view kContext = "open the directory";
-  Fd at(::open(root.c_str(), kFlags | O_CLOEXEC));
-  if (!at) {
-    const Fd parent = open_file(root.has_parent_path() ? root.parent_path() : ".", kFlags);
-    at = open_at(parent, root.filename().c_str(), kFlags, kContext);
-  }
-  const std::vector<std::string> steps = absl::StrSplit(std::string(path), '/', absl::SkipEmpty());
-  for (const std::string& step : steps) {
-    at = open_at(at, step.c_str(), kFlags | (follow ? 0 : O_NOFOLLOW), kContext);
-  }
-  return at;
-}
 
 const Fd& Site::source() {
   if (!source_) {
@@ -59,6 +43,7 @@ const Fd& Site::link_dest() {
 }
 
 Status Site::source_status(const char* name) {
+  if (plan().follows_links()) context_.names.refresh_way(source(), name);
   auto status = look_up(source().get(), name, plan().follows_links());
   if (!status) {
     fresh_status(source());
@@ -72,6 +57,7 @@ Status Site::source_status(const char* name) {
 }
 
 Fd Site::open_source(const char* name) {
+  if (plan().follows_links()) context_.names.refresh_way(source(), name);
   // Not blocking keeps a FIFO that has taken the file's place from stopping the copy.
   const int flags = O_RDONLY | O_NONBLOCK | (plan().follows_links() ? 0 : O_NOFOLLOW);
   if (options().no_atime) {

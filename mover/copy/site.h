@@ -2,6 +2,7 @@
 
 #include "lease.h"
 #include "metadata.h"
+#include "name_cache.h"
 #include "nameless_file.h"
 #include "plan.h"
 #include "volumes.h"
@@ -16,13 +17,10 @@ struct Context {
   const Plan& plan;
   const MetadataRules rules;
   Volumes volumes;
+  NameCache names;
   Lease lease;
   NamelessFile::Budget nameless;
 };
-
-// Opens `path` under `root` a step at a time, for use with the *at calls. So no path is too long,
-// and a directory that someone swaps for a symlink leads nowhere.
-Fd open_directory(const Path& root, std::string_view path, bool follow);
 
 // One task's directory on both sides, opened on demand, and the task's outcome. Calls block.
 class Site {
@@ -37,6 +35,9 @@ class Site {
   const Root& root() const { return plan().roots.at(task_.directory().root()); }
   msg::Outcome& outcome() const { return outcome_; }
 
+  Fd open_directory(const Path& top, std::string_view path, bool follow) const {
+    return context_.names.open_directory(top, path, follow);
+  }
   const Fd& source();
   const Fd& target();
   const Status& target_status();

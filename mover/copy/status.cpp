@@ -63,6 +63,7 @@ Fd open_at(const Fd& directory, const char* name, int flags, std::string_view co
 
 std::string read_directory(const Fd& directory) {
   const Fd stream = open_at(directory, ".", O_RDONLY | O_DIRECTORY, "open the directory");
+  fresh_status(stream);  // Opening "." does not make an NFS client check the listing that it has.
   std::string names;
   std::vector<std::pair<ino64_t, size_t>> starts;
   alignas(dirent64) std::array<char, 65536> block;  // NOLINT(*-member-init): the kernel fills it.

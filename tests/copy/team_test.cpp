@@ -35,7 +35,8 @@ class TeamTest : public CopyTest {
 };
 
 TEST_F(TeamTest, FourTasksMirrorARandomTreeAsItChanges) {
-  for (uint64_t round = 0; round < 2; ++round) {
+  const char* const rounds = std::getenv("WARREN_COPY_ROUNDS");
+  for (uint64_t round = 0; round < (rounds == nullptr ? 2 : std::stoul(rounds)); ++round) {
     grow_random_tree(at("src"), 70 + round, shape());
     write_file(at("src/large"), pattern(round, 9 * kMiB + 1));
     const Json summary = finish(start_tasks(4, {"sync", "--json", "--delete", "src", "dst"}));
@@ -44,6 +45,24 @@ TEST_F(TeamTest, FourTasksMirrorARandomTreeAsItChanges) {
     ASSERT_EQ(summary["workers"].size(), 4);
     for (const Json& worker : summary["workers"]) EXPECT_GT(worker["bytes"], 0);
   }
+}
+
+// Each old file and directory lives on under another name, so only its parent shows the change.
+TEST_F(TeamTest, FourTasksSeeWhatWasReplacedBehindTheirCaches) {
+  script(R"(mkdir old; for i in 1 2 3 4; do
+    mkdir -p src/files$i src/trees$i/sub; echo 1 >src/files$i/f; echo 1 >src/trees$i/sub/f
+  done; cp -a src dst)");
+  const auto sync_after = [this](const std::string& change) {
+    for (int host = 0; host < 4; ++host) shell(sandbox().global_on(host), "ls -lR src dst");
+    script(change);
+    finish(start_tasks(4, {"sync", "--json", "src", "dst"}));
+    EXPECT_TRUE(mirrors()) << change;
+  };
+  sync_after(R"(for i in 1 2 3 4; do
+    mv src/files$i/f old/f$i; echo 22 >src/files$i/f; echo 22 >src/files$i/new
+    mv src/trees$i/sub old/sub$i; mkdir src/trees$i/sub; echo 22 >src/trees$i/sub/f
+  done)");
+  sync_after("mv src dst old; mkdir src dst; echo 333 >src/f");
 }
 
 TEST_F(TeamTest, ASlowTaskGetsLess) {
