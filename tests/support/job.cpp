@@ -18,6 +18,12 @@ bool answers_as_fuse(const Path& path) {
   return statfs(path.c_str(), &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
 }
 
+// Until it has blocked SIGTERM, which is among the first things that it does, that would kill it.
+bool takes_signals(Process& daemon) {
+  return !daemon.running() ||
+         !contains(read_file(proc_directory(daemon.pid()) / "status"), "SigBlk:\t0000000000000000");
+}
+
 }  // namespace
 
 Path built_program(std::string_view name) {
@@ -148,6 +154,7 @@ void Job::finish() {
   for (int node = 0; node < nodes(); ++node) {
     if (mounted_[node]) unmount(node);
   }
+  await("the coordinator to take signals", [&] { return takes_signals(*coordinator_); });
   EXPECT_TRUE(succeeded(coordinator_->stop(SIGTERM))) << "the coordinator";
   EXPECT_EQ(mounts_under(root_), std::vector<Path>{});
   expect_no_files_left();
