@@ -2,16 +2,11 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
-#include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
 
 #include <array>
 #include <cstdlib>
-#include <memory>
 
-#include "child.h"
+#include "cli/process/child.h"
 
 namespace warren {
 namespace {
@@ -52,17 +47,6 @@ std::string variable(const char* name) {
 std::optional<unsigned> number(const char* name) {
   unsigned value = 0;
   return absl::SimpleAtoi(variable(name), &value) ? std::optional(value) : std::nullopt;
-}
-
-bool is_loopback(in_addr address) { return ntohl(address.s_addr) >> 24U == IN_LOOPBACKNET; }
-
-std::string as_text(in_addr address) {
-  std::array<char, INET_ADDRSTRLEN> text{};
-  return ::inet_ntop(AF_INET, &address, text.data(), text.size());
-}
-
-in_addr address_of(const sockaddr* socket) {
-  return reinterpret_cast<const sockaddr_in*>(socket)->sin_addr;
 }
 
 }  // namespace
@@ -113,29 +97,12 @@ bool signals_whole_step(pid_t sender) {
   return name && *name == "slurmstepd\n";
 }
 
-// The host's name may stand for a loopback address, as it does on Debian.
-std::string public_address() {
-  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* named = nullptr;
-  if (::getaddrinfo(host_name().c_str(), nullptr, &hints, &named) == 0) {
-    const in_addr address = address_of(named->ai_addr);
-    ::freeaddrinfo(named);
-    if (!is_loopback(address)) return as_text(address);
-  }
-  ifaddrs* first = nullptr;
-  check(::getifaddrs(&first), "getifaddrs");
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> interfaces(first, ::freeifaddrs);
-  for (const ifaddrs* at = first; at != nullptr; at = at->ifa_next) {
-    if (at->ifa_addr != nullptr && at->ifa_addr->sa_family == AF_INET &&
-        (at->ifa_flags & IFF_UP) != 0 && !is_loopback(address_of(at->ifa_addr))) {
-      return as_text(address_of(at->ifa_addr));
-    }
-  }
-  fail(EADDRNOTAVAIL, "this host has no address that others could reach; give --listen one");
-}
-
-std::string listen_endpoint(bool on_one_host) {
-  return "tcp://" + (on_one_host ? "127.0.0.1" : public_address()) + ":*";
+std::string listen_endpoint(bool on_one_host, const std::string& given) {
+  // Nodes are told this endpoint, and "every address" would lead each to itself.
+  const bool is_wildcard = given.starts_with("tcp://*:") || given.starts_with("tcp://0.0.0.0:");
+  if (!given.empty() && !is_wildcard) return given;
+  return "tcp://" + (on_one_host ? "127.0.0.1" : public_address()) +
+         (is_wildcard ? given.substr(given.rfind(':')) : ":*");
 }
 
 }  // namespace warren

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "warren/host_address.h"
 #include "warren/posix.h"
 
 namespace warren {
@@ -26,9 +27,8 @@ std::optional<Stamp> ask_slurm_for_end_time();
 // Slurm signals each process of a step itself, so passing a signal on would deliver it twice.
 bool signals_whole_step(pid_t sender);
 
-// An address of this host that the others can reach.
-std::string public_address();
-// Any free port: of loopback for a job on one host, or else of the public address.
-std::string listen_endpoint(bool on_one_host);
+// Where a coordinator listens that tells its nodes where it is. Whatever `given` leaves open is
+// any free port, on loopback for a job on one host and otherwise on the public address.
+std::string listen_endpoint(bool on_one_host, const std::string& given = {});
 
 }  // namespace warren

@@ -1,25 +1,12 @@
-#include <sys/stat.h>
-
-#include <CLI/CLI.hpp>
-
-#include "layout_commands.h"
+// The options of `warren dw` and `warren nodemap`.
+#include "cli/dw/commands.h"
+#include "cli/nodemap/commands.h"
+#include "command_groups.h"
 
 namespace warren {
 namespace {
 
-using Command = std::function<int()>;
 using Verb = pb::NodemapCommand;
-
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type,
-                      const std::function<void(const std::string&)>& set, const std::string& help) {
-  return app.add_option_function<std::string>(name, set, help)->type_name(type);
-}
-
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type, Path& path,
-                      const std::string& help) {
-  return add_text(
-      app, name, type, [&path](const std::string& text) { path = text; }, help);
-}
 
 void add_dw(CLI::App& parent, Command& chosen) {
   using Step = DwArguments::Step;
@@ -31,18 +18,17 @@ void add_dw(CLI::App& parent, Command& chosen) {
       given->step = step;
       chosen = [given] { return dw_command(*given); };
     });
-    add_text(app, "--global", "DIR", given->place.global, "The directory on shared storage")
-        ->required(step == Step::set_up || step == Step::tear_down);
+    add_global(app, given->place.global)->required(step == Step::set_up || step == Step::tear_down);
     app.add_option("--user", given->user, "Become this user first [for root, the job's]")
         ->type_name("NAME|UID");
     if (step == Step::check || step == Step::set_up) {
       add_directive_options(app, given->sources);
-      add_text(app, "SCRIPT", "", given->sources.script, "The same as --dw-script")
+      add_path(app, "SCRIPT", given->sources.script, "The same as --dw-script", "")
           ->excludes("--dw-script");
     }
     if (step == Step::check) return app;
-    app.add_option("--job", given->place.job, "The job's name")->type_name("ID")->required();
-    add_text(app, "--stage", "DIR", given->place.stage,
+    add_job(app, given->place.job);
+    add_path(app, "--stage", given->place.stage,
              "Where this host's scratch goes [$TMPDIR/warren-UID]");
     app.add_option("--node", given->place.host, "This host's name in the job [its own]")
         ->type_name("NAME");
@@ -50,8 +36,7 @@ void add_dw(CLI::App& parent, Command& chosen) {
   };
   add("check", Step::check, "Print the directives, or say what is wrong with them");
   CLI::App& setup = add("setup", Step::set_up, "Mount this host's scratch, and copy in");
-  setup.add_option("--local-nodes", given->local_nodes, "Nodes on this host")
-      ->check(CLI::Range(1, 256));
+  add_local_nodes(setup, given->local_nodes);
   setup.add_option("--listen", given->listen, "Where other hosts reach a shared scratch")
       ->type_name("tcp://HOST:*");
   add("env", Step::environment, "Print the job's variables, as NAME=VALUE")
@@ -71,9 +56,9 @@ class NodemapOptions {
     family_.require_subcommand(1);
     family_.add_option("--job", given_->job, "The job, whose coordinator is on this host")
         ->type_name("ID");
-    add_text(family_, "--state", "DIR", given_->state, "As the coordinator was given it");
+    add_path(family_, "--state", given_->state, "As the coordinator was given it");
     family_.add_option("--user", given_->user, "The job's user, for root")->type_name("NAME|UID");
-    add_text(family_, "--nodemaps", "FILE", given_->file, "Look at this file instead of a job")
+    add_path(family_, "--nodemaps", given_->file, "Look at this file instead of a job", "FILE")
         ->excludes("--job");
     add_changes();
     add_queries();
@@ -148,28 +133,12 @@ class NodemapOptions {
 
 }  // namespace
 
-void add_layout_options(CLI::App& run_or_mount, pb::View& view) {
-  // Read here, because a node clears its own.
-  view.set_umask(::umask(0));
-  ::umask(view.umask());
-  add_text(
-      run_or_mount, "--layout", "",
-      [&view](const std::string& word) { view.set_per_node(word == "per-node"); },
-      "Whether each node has a directory of global to itself [shared]")
-      ->transform(CLI::IsMember({"shared", "per-node"}, CLI::ignore_case));
-  if (run_or_mount.get_name() != "mount") return;
-  // For a scratch.
-  run_or_mount
-      .add_option_function<uint64_t>("--quota", [&view](uint64_t bytes) { view.set_quota(bytes); })
-      ->group("");
-}
-
 void add_directive_options(CLI::App& command, DirectiveSources& sources) {
   command.add_option("--dw", sources.text, "#DW directives: scratch space, and copies in and out")
       ->type_name("TEXT")
       ->multi_option_policy(CLI::MultiOptionPolicy::Join);
-  add_text(command, "--dw-script", "FILE", sources.script,
-           "A job script with #DW directives in its header, or - for standard input");
+  add_path(command, "--dw-script", sources.script,
+           "A job script with #DW directives in its header, or - for standard input", "FILE");
 }
 
 void add_layout_commands(CLI::App& app, Command& chosen) {

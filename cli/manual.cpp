@@ -76,6 +76,15 @@ std::string completer_of(const CLI::Option& option) {
   return type == "DIR" ? "-d" : type == "FILE" ? "-f" : "-W ''";
 }
 
+// CLI11's own would show its validators, as in "UINT:INT in [1 - 256]".
+class HelpFormatter final : public CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_positional() && !option->nonpositional()) return "";
+    const std::string value = value_name(*option);
+    return (value.empty() ? "" : " " + value) + (option->get_required() ? " (required)" : "");
+  }
+};
+
 constexpr const char* kManPage = R"(.TH WARREN 1 "" "{version}" "User Commands"
 .nh
 .ad l
@@ -129,6 +138,8 @@ complete -F _warren warren
 )sh";
 
 }  // namespace
+
+void use_plain_help(CLI::App& app) { app.formatter(std::make_shared<HelpFormatter>()); }
 
 std::string man_page(const CLI::App& app) {
   std::string commands;

@@ -9,6 +9,9 @@ class App;
 
 namespace warren {
 
+// For `--help`. Call it before any command is added.
+void use_plain_help(CLI::App& app);
+
 std::string man_page(const CLI::App& app);
 std::string bash_completion(const CLI::App& app);
 

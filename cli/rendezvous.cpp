@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <thread>
 
@@ -14,6 +15,7 @@ namespace warren {
 namespace {
 
 constexpr Duration kPatience = 120s;
+constexpr Duration kSilentWait = 15s;
 
 // Each launch has a key of its own, so only its coordinator can answer. That one answers any
 // packet, if only with a refusal.
@@ -50,13 +52,16 @@ Rendezvous::Rendezvous(const GlobalDir& global, const std::string& dir, std::str
       keep_waiting_(std::move(keep_waiting)) {}
 
 void Rendezvous::poll(const std::string& what, const std::function<bool()>& condition) const {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const Instant started = std::chrono::steady_clock::now();
+  bool has_told = false;
   for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 3 / 2, 500ms)) {
     global_.refresh_parents(dir_ + "/");
     if (condition()) return;
-    if (std::chrono::steady_clock::now() > deadline) {
+    const Duration waited = std::chrono::steady_clock::now() - started;
+    if (waited > kPatience)
       fail(ETIMEDOUT, fmt::format("gave up waiting for {}; {}", what, advice_));
-    }
+    if (waited > kSilentWait && !std::exchange(has_told, true))
+      spdlog::info("still waiting for {}; {}", what, advice_);
     keep_waiting_();
     std::this_thread::sleep_for(pause);
   }

@@ -1,9 +1,11 @@
+// The options of the commands for a site's admins.
 #include <fmt/format.h>
 
+#include "cli/monitoring/commands.h"
+#include "cli/service/commands.h"
+#include "command_groups.h"
 #include "config.h"
 #include "manual.h"
-#include "options.h"
-#include "site_commands.h"
 #include "warren/private_directory.h"
 
 namespace warren {
@@ -23,13 +25,7 @@ void add_start_options(CLI::App& app, ServiceArguments& given) {
          "--request", [&given](const std::string& text) { given.request = text; },
          "The user's words. Nothing is started unless they ask for warren")
       ->type_name("TEXT");
-  app.add_option_function<std::vector<std::string>>(
-         "--allow",
-         [&given](const std::vector<std::string>& roots) {
-           given.policy.roots.assign(roots.begin(), roots.end());
-         },
-         "Where a request may have its global [anywhere]")
-      ->type_name("DIR");
+  add_paths(app, "--allow", given.policy.roots, "Where a request may have its global [anywhere]");
   app.add_option("--user-options", given.policy.options,
                  fmt::format("The options that a request may set [{}]",
                              fmt::join(given.policy.options, " ")))
@@ -71,7 +67,7 @@ void add_doctor(CLI::App& parent, Command& chosen) {
   CLI::App& app = add_command(parent, chosen, "doctor",
                               "Check that you can use warren here, and say how to fix it",
                               [given] { return doctor_command(*given); });
-  add_path(app, "--global", given->global, "The directory on shared storage");
+  add_global(app, given->global)->required(false);
   add_path(app, "--stage", given->stage, "Where writes would wait [$TMPDIR/warren-UID]");
   add_size(
       app, "--capacity", [given](Size size) { given->capacity = size; },
@@ -92,23 +88,6 @@ void add_generate(CLI::App& parent, Command& chosen) {
 }
 
 }  // namespace
-
-void add_daemon_options(CLI::App& mount_or_coordinator, DaemonOptions& options) {
-  CLI::App& app = mount_or_coordinator;
-  const auto meet_on_global = [&app, &options] {
-    options.rendezvous = true;
-    for (const char* name : {"--key", "--listen", "--coordinator"}) {
-      if (CLI::Option* option = app.get_option_no_throw(name)) option->required(false);
-    }
-  };
-  app.add_flag_callback(
-         "--rendezvous", meet_on_global,
-         "Share a new key and the endpoint through global, in place of those options")
-      ->excludes("--key");
-  add_seconds(
-      app, "--stop-patience", [&options](Duration patience) { options.stop_patience = patience; },
-      "Under systemd, how long a stop may last after the drain's last progress [300]");
-}
 
 void add_site_commands(CLI::App& app, Command& chosen) {
   add_service(app, chosen);

@@ -12,8 +12,10 @@ target_link_libraries(warren_checksum PRIVATE PkgConfig::xxhash)
 set_target_properties(warren_checksum PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(warren_common STATIC
-  channel.cpp control.cpp descriptors.cpp mounts.cpp curve_network.cpp event_loop.cpp extent_map.cpp global_dir.cpp job_key.cpp posix.cpp
-  nfs_generation.cpp packet_socket.cpp shortcut.cpp private_directory.cpp protocol.cpp result.cpp text.cpp worker_pool.cpp xattrs.cpp)
+  channel.cpp control.cpp curve_network.cpp descriptors.cpp event_loop.cpp extent_map.cpp
+  global_dir.cpp host_address.cpp job_key.cpp mounts.cpp nfs_generation.cpp packet_socket.cpp
+  posix.cpp private_directory.cpp protocol.cpp result.cpp shortcut.cpp text.cpp worker_pool.cpp
+  xattrs.cpp)
 target_link_libraries(warren_common
   PUBLIC warren_checksum warren_messages absl::btree absl::flat_hash_map absl::flat_hash_set absl::strings
          spdlog::spdlog Threads::Threads

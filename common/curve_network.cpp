@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
@@ -6,6 +7,7 @@
 #include <zmq_addon.hpp>
 
 #include "warren/event_loop.h"
+#include "warren/host_address.h"
 #include "warren/job_key.h"
 #include "warren/network.h"
 #include "warren/protocol.h"
@@ -43,7 +45,7 @@ AddressList resolve(const std::string& host) {
   int status = 0;
   for (const int family : {AF_INET, AF_INET6}) {
     const addrinfo hints{.ai_family = family, .ai_socktype = SOCK_DGRAM};
-    status = ::getaddrinfo(host.c_str(), "1", &hints, &found);
+    status = ::getaddrinfo(as_others_see(host).c_str(), "1", &hints, &found);
     if (status == 0) return {found, freeaddrinfo};
   }
   fail(EHOSTUNREACH, fmt::format("cannot find the host {}: {}; check its spelling", quote(host),
@@ -60,7 +62,7 @@ std::string numeric_endpoint(const sockaddr* address, socklen_t length, const st
 // ZeroMQ binds to addresses and interfaces, but not to host names.
 std::string numeric_endpoint(const std::string& endpoint) {
   const auto [host, port] = split_endpoint(endpoint);
-  if (host == "*") return endpoint;
+  if (host == "*" || ::if_nametoindex(host.c_str()) != 0) return endpoint;
   const AddressList address = resolve(host);
   return numeric_endpoint(address->ai_addr, address->ai_addrlen, port);
 }

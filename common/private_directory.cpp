@@ -9,6 +9,12 @@
 #include "warren/text.h"
 
 namespace warren {
+namespace {
+
+// The highest directory that warren has made, and so may remove.
+Path top_of(const Path& base) { return base == default_stage() ? base : base / user_name(); }
+
+}  // namespace
 
 Path default_stage() {
   const char* tmpdir = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
@@ -51,15 +57,16 @@ void PrivateDirectory::remove() {
   lock_ = {};
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
-  remove_empty_directories(path_.parent_path(),
-                           base_ == default_stage() ? base_ : base_ / user_name());
+  remove_empty_directories(path_.parent_path(), top_of(base_));
 }
 
-void remove_abandoned_directories(const Path& base, const std::string& job) {
+void remove_abandoned_directories(const Path& base, const std::string& job,
+                                  std::string_view prefix) {
   std::vector<Path> found;
   std::error_code none;
-  for (const auto& entry : std::filesystem::directory_iterator(job_directory_in(base, job), none))
-    found.push_back(entry);
+  for (const auto& entry : std::filesystem::directory_iterator(job_directory_in(base, job), none)) {
+    if (entry.path().filename().native().starts_with(prefix)) found.push_back(entry);
+  }
   for (const Path& dir : found) {
     // One that is locked, or has a live mount in it, stays.
     std::ignore = attempt([&] {
@@ -70,8 +77,8 @@ void remove_abandoned_directories(const Path& base, const std::string& job) {
       abandoned.remove();
     });
   }
-  remove_empty_directories(job_directory_in(base, job), base / user_name());
-  remove_empty_directories(base / user_name(), base / user_name());
+  remove_empty_directories(job_directory_in(base, job), top_of(base));
+  remove_empty_directories(base / user_name(), top_of(base));
 }
 
 }  // namespace warren

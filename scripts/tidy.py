@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Runs clang-tidy on C++ sources, reading the files of one target and directory as one unit.
+"""Runs clang-tidy on C++ sources, reading the files of one target as one unit.
 
 Nearly all of clang-tidy's time goes on library headers, so this is many times faster than a run
 for each file.
@@ -39,6 +39,12 @@ def clang_flags(command: str) -> tuple[str, ...]:
     return tuple(kept)
 
 
+def component_of(source: Path) -> Path:
+    return next(
+        (folder for folder in source.parents if (folder / "CMakeLists.txt").exists()), source.parent
+    )
+
+
 def compiled_sources(build: Path) -> dict[Path, Batch]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
@@ -47,7 +53,7 @@ def compiled_sources(build: Path) -> dict[Path, Batch]:
             included = re.findall(r'#include "(.*)"', files[0].read_text())
             files = [files[0].parent / name for name in included]
         for file in (path.resolve() for path in files):
-            sources[file] = Batch(file.parent, clang_flags(entry["command"]))
+            sources[file] = Batch(component_of(file), clang_flags(entry["command"]))
     return sources
 
 

@@ -26,8 +26,10 @@ class PrivateDirectory {
 // BASE/USER/JOB.
 Path job_directory_in(const Path& base, const std::string& job);
 
-// Removes what killed processes of a job that has drained left under BASE/USER/JOB.
-void remove_abandoned_directories(const Path& base, const std::string& job);
+// Removes what killed processes of a job that has drained left under BASE/USER/JOB, as far
+// as its name starts with `prefix`.
+void remove_abandoned_directories(const Path& base, const std::string& job,
+                                  std::string_view prefix = {});
 
 // For stages and the coordinator's state, unless the user names a place. It is made on demand.
 Path default_stage();

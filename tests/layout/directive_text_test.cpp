@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "cli/directives.h"
+#include "cli/dw/directives.h"
 
 namespace warren {
 namespace {
