@@ -104,9 +104,11 @@ bool Facts::has_examined(const CallPtr& call, const pb::Name& name) {
   }
   if (state_.entry(name) == nullptr && busy_.knows_absent(name)) return true;
   call->examined.push_back(name);
-  if (may_look() && global_.is_at_hand(path_of(name))) {
-    learn(name, global_.examine(path_of(name)));
-    return true;
+  if (may_look() && global_.capabilities().local) {
+    if (const std::string path = path_of(name); global_.is_at_hand(path)) {
+      learn(name, global_.examine(path));
+      return true;
+    }
   }
   examine(call, name);
   return false;
@@ -114,7 +116,8 @@ bool Facts::has_examined(const CallPtr& call, const pb::Name& name) {
 
 void Facts::on_made(FileId dir) {
   // A listing that is larger still would not end in time.
-  if (!global_.is_at_hand("") && Size{state_.inode(dir).attr.size()} <= 4_MiB) busy_.on_made(dir);
+  if (!global_.capabilities().local && Size{state_.inode(dir).attr.size()} <= 4_MiB)
+    busy_.on_made(dir);
 }
 
 bool Facts::has_recent_attrs(const CallPtr& call, FileId file) {
@@ -125,17 +128,32 @@ bool Facts::has_recent_attrs(const CallPtr& call, FileId file) {
   return (file != FileId::root && state_.file_at(name) != file) || has_examined(call, name);
 }
 
+bool Facts::has_fresh_attrs(const CallPtr& call, FileId file) {
+  if (!global_.capabilities().caches_attributes || call->refreshed) return true;
+  const Inode& inode = state_.inode(file);
+  const pb::Name name = name_in(inode.name.dir, inode.name.name);
+  if (state_.file_at(name) != file || is_settled(name)) return true;
+  call->refreshed = true;
+  examine(call, name);
+  return false;
+}
+
 std::string Facts::path_of(const pb::Name& name) const {
   return name.dir() == 0 ? "" : Placement(state_, global_.paths()).path(Place::of(name));
 }
 
 void Facts::examine(const CallPtr& call, const pb::Name& name) {
-  look([this, name] { return [this, path = path_of(name)] { return global_.examine(path); }; },
-       [this, call, name](const Result<std::optional<Finding>>& finding) {
-         if (!finding) return sessions_.refuse(call, finding.error());
-         if (!is_settled(name)) learn(name, *finding);
-         sessions_.retry(call);
-       });
+  const auto prepare = [this, name, refreshes = call->refreshed] {
+    return [this, refreshes, path = path_of(name)] {
+      if (refreshes) global_.refresh(path);
+      return global_.examine(path);
+    };
+  };
+  look(prepare, [this, call, name](const Result<std::optional<Finding>>& finding) {
+    if (!finding) return sessions_.refuse(call, finding.error());
+    if (!is_settled(name)) learn(name, *finding);
+    sessions_.retry(call);
+  });
 }
 
 void Facts::learn(const pb::Name& name, const std::optional<Finding>& finding) {

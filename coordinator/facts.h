@@ -22,6 +22,8 @@ class Facts {
   // The state's entry for the name, or its lack of one, is as good as a fresh look.
   bool has_examined(const CallPtr& call, const pb::Name& name);
   bool has_recent_attrs(const CallPtr& call, FileId file);
+  // As good as after an open on NFS, which asks the server.
+  bool has_fresh_attrs(const CallPtr& call, FileId file);
   bool has_xattrs(const CallPtr& call, FileId file);
   // Global accepts a file like this one. If it does not, the call is refused.
   bool can_store(const CallPtr& call, const pb::Made& sample);

@@ -68,6 +68,7 @@ void FileRequests::drop_set_id(FileId file) {
 void FileRequests::open(const CallPtr& call, FileId file, const pb::Open& request) {
   const Inode& inode = regular_file(file);
   require(inode.attr.nlink() > 0 || job_.state.is_in_use(file), ESTALE);
+  if (!job_.facts.has_fresh_attrs(call, file)) return;
   const bool changes = request.write() || request.truncate();
   const int reading = request.execute() ? X_OK : R_OK;
   job_.permissions.require_access(inode, (request.read() ? reading : 0) | (changes ? W_OK : 0));

@@ -19,6 +19,7 @@ struct Call {
   bool recalled = false;
   bool has_append_turn = false;
   std::vector<pb::Name> examined;
+  bool refreshed = false;
   bool waited = false;
   FileId found_empty{};
   int xattr_attempts = 0;

@@ -29,7 +29,7 @@ std::string scratch_path(const JobPaths& paths) {
 }
 
 Capabilities find_capabilities(const GlobalDir& dir, const JobPaths& paths) {
-  Capabilities found;
+  Capabilities found{.local = dir.is_local(), .caches_attributes = dir.is_nfs()};
   const std::string path = scratch_path(paths);
   const Path location = dir.locate(path).path;
   {
@@ -81,6 +81,14 @@ class RealGlobal final : public Global {
       }
     }
     return finding;
+  }
+
+  void refresh(const std::string& path) override {
+    const auto cached = dir_.status(path);
+    const auto fresh = dir_.status(path, true);
+    // The name may now belong to another file, if this one has been moved away.
+    if (!cached || !fresh || cached->attr.ctime() != fresh->attr.ctime())
+      dir_.refresh_parents(path);
   }
 
   bool is_at_hand(const std::string& path) override {

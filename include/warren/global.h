@@ -19,6 +19,8 @@ struct Capabilities {
   bool privileged = false;
   bool hard_links = false;
   bool holes = false;
+  bool local = false;
+  bool caches_attributes = false;  // So `examine` may not know what other hosts have done.
   size_t max_name = 0;
   Offset max_file_size;
 };
@@ -73,6 +75,8 @@ class Global {
   virtual const JobPaths& paths() const = 0;
   virtual const Capabilities& capabilities() const = 0;
   virtual std::optional<Finding> examine(const std::string& path) = 0;
+  // Afterwards `examine` knows all that other hosts have done to the file.
+  virtual void refresh(const std::string& /*path*/) {}
   // Does not block, and says that `examine` would not either.
   virtual bool is_at_hand(const std::string& /*path*/) { return false; }
   virtual pb::Xattrs xattrs(const Target& file) = 0;

@@ -115,6 +115,23 @@ TEST_F(NfsTest, AnOpenReaderFollowsARewriteThatReplacesTheFileOnTheServer) {
   EXPECT_EQ(reader.read_all(), "new");
 }
 
+// NFS promises this much, and a job script counts on it when its input is edited on a login node.
+TEST_F(NfsTest, AnOpenSeesWhatAnOutsiderHasJustClosed) {
+  const Path outside = global();
+  write_file(outside / "f", "first");
+  ASSERT_TRUE(holds(on(1) / "f", "first"));
+  write_file(outside / "f", "the second");
+  EXPECT_TRUE(holds(on(1) / "f", "the second"));
+
+  fs::rename(outside / "f", outside / "f~");
+  write_file(outside / "f", "an editor's");
+  EXPECT_TRUE(holds(on(1) / "f", "an editor's"));
+
+  append_file(outside / "f", ", an outsider's");
+  append_file(on(0) / "f", " and the job's");
+  expect_everywhere("f", "an editor's, an outsider's and the job's");
+}
+
 // The sequence that loses the first writer's bytes every time on plain NFS, then its mirror image.
 TEST_F(NfsTest, AMoverNeverWritesBackAStalePage) {
   const File first = File::create(on(0) / "f");
