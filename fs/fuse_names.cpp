@@ -6,25 +6,51 @@
 namespace warren {
 namespace {
 
+using Name = FuseServer::Whereabouts::Name;
+
+void reply_entry(FuseServer& server, fuse_req_t request, const Name& name, const pb::Reply& reply) {
+  fuse_entry_param entry = server.entry_of(reply);
+  if (S_ISDIR(reply.attr().mode())) {
+    auto& known = server.directories[FileId{reply.file()}];
+    if (std::exchange(known.name, name) != name) ++known.generation;
+    ++known.lookups;
+    entry.ino |= uint64_t{known.generation} << FuseSession::kGenerationShift;
+  }
+  fuse_reply_entry(request, &entry);
+}
+
 void ask_for_entry(fuse_req_t request, fuse_ino_t dir, const char* leaf, pb::Request question) {
   FuseServer& server = FuseServer::of(request);
   server.node.ask(std::move(question),
                   server.call(request)->answer([&server, name = server.directory_name(dir, leaf)](
                                                    fuse_req_t live, const pb::Reply& reply) {
-                    fuse_entry_param entry = server.entry_of(reply);
-                    if (S_ISDIR(reply.attr().mode())) {
-                      auto& known = server.directories[FileId{reply.file()}];
-                      if (std::exchange(known.name, name) != name) ++known.generation;
-                      entry.ino |= uint64_t{known.generation} << FuseSession::kGenerationShift;
-                    }
-                    fuse_reply_entry(live, &entry);
+                    reply_entry(server, live, name, reply);
                   }));
 }
 
-void on_lookup(fuse_req_t request, fuse_ino_t dir, const char* name) {
-  pb::Request question = FuseServer::of(request).request_for(request);
-  *question.mutable_lookup() = name_in(FileId{dir}, name);
-  ask_for_entry(request, dir, name, std::move(question));
+// A rename looks up both of its names, and succeeds without asking if they lead to one file. That
+// is what it finds when another node makes the same rename in between. ESTALE makes the kernel
+// begin the call again, and then miss the old name.
+void on_lookup(fuse_req_t request, fuse_ino_t dir, const char* leaf) {
+  constexpr size_t kMostThreads = 4096;
+  FuseServer& server = FuseServer::of(request);
+  pb::Request question = server.request_for(request);
+  *question.mutable_lookup() = name_in(FileId{dir}, leaf);
+  const pid_t thread = fuse_req_ctx(request)->pid;
+  auto before = server.last_found.extract(thread);
+  const auto reply = [&server, thread, name = server.directory_name(dir, leaf),
+                      previous = before ? std::optional(std::move(before.mapped())) : std::nullopt](
+                         fuse_req_t live, const pb::Reply& found) {
+    const FileId file{found.file()};
+    if (!S_ISDIR(found.attr().mode()) && found.attr().nlink() == 1) {
+      if (previous && previous->first == file && previous->second != name)
+        return void(fuse_reply_err(live, ESTALE));
+      if (server.last_found.size() >= kMostThreads) server.last_found.clear();
+      server.last_found[thread] = {file, name};
+    }
+    reply_entry(server, live, name, found);
+  };
+  server.node.ask(std::move(question), server.call(request)->answer(reply));
 }
 
 void make(fuse_req_t request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device,

@@ -14,8 +14,15 @@ void on_init(void* /*userdata*/, fuse_conn_info* connection) {
   connection->congestion_threshold = 48;
 }
 
-void on_forget(fuse_req_t request, fuse_ino_t ino, uint64_t /*count*/) {
-  FuseServer::of(request).cached_versions.erase(FileId{ino});
+void on_forget(fuse_req_t request, fuse_ino_t ino, uint64_t count) {
+  FuseServer& server = FuseServer::of(request);
+  // Only the header's node id has lost its generation, and many may be forgotten at once.
+  const FileId file{ino % (uint64_t{1} << FuseSession::kGenerationShift)};
+  server.cached_versions.erase(file);
+  if (const auto known = server.directories.find(file); known != server.directories.end()) {
+    known->second.lookups -= std::min(known->second.lookups, count);
+    if (known->second.lookups == 0) server.directories.erase(known);
+  }
   fuse_reply_none(request);
 }
 

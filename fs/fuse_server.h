@@ -24,8 +24,11 @@ struct FuseServer {
     using Name = std::tuple<uint64_t, uint8_t, std::string>;
     Name name;
     uint8_t generation = 0;
+    uint64_t lookups = 0;  // That the kernel has not forgotten, of all generations.
   };
   absl::flat_hash_map<FileId, Whereabouts> directories;
+  // What each thread's last lookup found, if that was a file with one name.
+  absl::flat_hash_map<pid_t, std::pair<FileId, Whereabouts::Name>> last_found;
   absl::flat_hash_map<FileId, int32_t> backings;  // Of the files that pass through.
   std::map<uint64_t, std::shared_ptr<const pb::Listing>> listings;
   uint64_t last_listing = 0;

@@ -141,6 +141,22 @@ TEST_F(NamespaceTest, RenameWithoutReplacingHasOneWinner) {
   });
 }
 
+// Workers claim a task by moving it, and a task that two have claimed is done twice.
+TEST_F(NamespaceTest, TheSameRenameHasOneWinner) {
+  for (int round = 0; round < 300; ++round) {
+    const Path claimed = std::to_string(round);
+    write_file(on(0) / "task", "");
+    std::atomic<int> winners = 0;
+    in_parallel(kNodes, [&](int node) {
+      const int error = rename_error(on(node) / "task", on(node) / claimed);
+      EXPECT_TRUE(error == 0 || error == ENOENT) << error;
+      winners += error == 0 ? 1 : 0;
+    });
+    ASSERT_EQ(winners, 1) << "round " << round;
+    ASSERT_TRUE(present(on(1) / claimed));
+  }
+}
+
 TEST_F(NamespaceTest, AReaderNeverMissesAFileThatIsBeingReplaced) {
   job().resume();
   write_file(on(0) / "f", pattern(0, 5000));
