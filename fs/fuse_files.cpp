@@ -136,6 +136,19 @@ void splice_from(FuseServer& server, fuse_req_t request, const std::shared_ptr<B
   server.loop.offload(splice, [] {});
 }
 
+// An NFS client reads only 128 KiB ahead, which leaves the network idle for most of a round trip.
+void fetch_ahead(FuseServer& server, const std::shared_ptr<BackingFile>& source, Range range) {
+  // The kernel cuts each piece of advice down to the size of one request.
+  constexpr Size kPiece = 256_KiB;
+  const auto advise = [source, range, kPiece] {
+    for (Offset at = range.begin; at < range.end; at = at + kPiece) {
+      ::posix_fadvise(source->descriptor(), static_cast<off_t>(at.bytes),
+                      static_cast<off_t>(kPiece.bytes), POSIX_FADV_WILLNEED);
+    }
+  };
+  if (!range.empty()) server.loop.offload(advise, [] {});
+}
+
 void on_read(fuse_req_t request, fuse_ino_t /*file*/, size_t size, off_t offset,
              fuse_file_info* info) {
   FuseServer& server = FuseServer::of(request);
@@ -145,8 +158,12 @@ void on_read(fuse_req_t request, fuse_ino_t /*file*/, size_t size, off_t offset,
   // The kernel names a lock owner only when it reads straight into an application's buffer.
   const bool for_cache = info->lock_owner == 0;
   if (for_cache) server.permits.on_paged_in(*handle->file);
-  if (const auto source = Reader::plain_source(*handle->file))
-    return splice_from(server, request, source, range);
+  if (const auto source = Reader::plain_source(*handle->file)) {
+    splice_from(server, request, source, range);
+    if (server.global.is_nfs() && !handle->file->backing_description.changed())
+      fetch_ahead(server, source, handle->file->streak.on_read(range));
+    return;
+  }
   server.node.reader().read(handle->file, range, for_cache,
                             server.call(request)->answer(reply_slices));
 }

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "preload/protocol.h"
+#include "read_streak.h"
 #include "served_pages.h"
 #include "warren/mover.h"
 
@@ -40,6 +41,7 @@ struct OpenFile {
 
   pb::Backing backing_description;
   std::shared_ptr<BackingFile> backing;
+  ReadStreak streak;
 
   bool write_through = false;
   bool may_be_mapped_for_writing = false;

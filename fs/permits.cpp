@@ -127,6 +127,7 @@ void Permits::locate(HandleId id, Offset offset, const Callback<preload::Locate>
     // The node keeps a view only while no other can change the file.
     if (const auto& view = file->view; view && view->range.begin <= offset) {
       found.range.end = view->range.end;
+      found.unchanged = view->untouched ? 1 : 0;
       view->extents.visit(found.range.clip({offset, view->size}), [&](const Extent& extent) {
         const Segment* segment = extent.node == node_.id() ? stage_.holding(extent) : nullptr;
         if (segment == nullptr || add_piece(found, extent, *segment)) return true;

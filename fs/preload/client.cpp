@@ -15,6 +15,7 @@
 
 #include "../records.h"
 #include "append.h"
+#include "read_ahead.h"
 
 namespace warren::preload {
 namespace {
@@ -24,6 +25,7 @@ using Purpose = Attach::Purpose;
 // Descriptors that are this far apart share their entries below.
 constexpr size_t kDescriptors = 256;
 constexpr size_t kMostStages = 8;
+constexpr size_t kMostReadAhead = 4;
 
 size_t entry_of(int fd) { return static_cast<unsigned>(fd) % kDescriptors; }
 
@@ -59,6 +61,7 @@ struct Attachment {
   bool writes = false;
   bool is_new = false;  // Its first lane or view is paid for.
   bool has_view = false;
+  bool direct = false;
 };
 
 // A thread gets these when it first meets a warren file.
@@ -66,6 +69,7 @@ struct Tables {
   std::array<Attachment, kDescriptors> attachments;
   std::array<MappedStage, kMostStages> stages;
   size_t stages_made = 0;
+  std::array<ReadAhead, kMostReadAhead> read_aheads;
   // Left untouched until each is needed.
   union {
     std::array<Locate, kDescriptors> views;
@@ -191,7 +195,8 @@ Attachment* attach(int fd, Purpose purpose) {
                 .max_file_size = answer.max_file_size,
                 .reads = (flags & O_ACCMODE) != O_WRONLY,
                 .writes = purpose == Purpose::write,
-                .is_new = true};
+                .is_new = true,
+                .direct = (flags & O_DIRECT) != 0};
   return &attachment;
 }
 
@@ -233,15 +238,20 @@ bool write_record(Attachment& attachment, Offset offset, Bytes data) {
   return append_to_lane();
 }
 
-// Null unless the view says where the byte at `offset` is.
-const Locate::Piece* find_piece(Attachment& attachment, Locate& view, Offset offset) {
-  if (!attachment.has_view || attachment.ticket.permit->view != view.view ||
-      offset < view.range.begin || offset >= view.range.end) {
-    if (!may_ask(attachment)) return nullptr;
-    view.range.begin = offset;
-    attachment.has_view = ::ioctl(attachment.fd, kLocate, &view) == 0;
-    if (!attachment.has_view) return nullptr;
+// Null unless the node says where the byte at `offset` is.
+const Locate* find_view(Attachment& attachment, Offset offset) {
+  Locate& view = thread.tables->views.at(entry_of(attachment.fd));
+  if (attachment.has_view && attachment.ticket.permit->view == view.view &&
+      offset >= view.range.begin && offset < view.range.end) {
+    return &view;
   }
+  if (!may_ask(attachment)) return nullptr;
+  view.range.begin = offset;
+  attachment.has_view = ::ioctl(attachment.fd, kLocate, &view) == 0;
+  return attachment.has_view ? &view : nullptr;
+}
+
+const Locate::Piece* find_piece(const Locate& view, Offset offset) {
   const std::span pieces(view.pieces.data(), std::min<size_t>(view.count, view.pieces.size()));
   const auto piece = std::ranges::upper_bound(pieces, offset, {},
                                               [](const auto& known) { return known.range.end; });
@@ -258,17 +268,37 @@ bool copy_from(MappedStage& stage, SegmentName name, Size position, MutableBytes
   return records::current_id(segment->memory()) == name.id;
 }
 
-// Visits the start of the range piece by piece, and returns how far that went.
-template <class Visit>
-Size walk(int fd, Range range, Visit visit) {
+bool read_ahead(const Attachment& attachment, const Locate& view, Range range, char* target) {
+  if (attachment.direct) return false;
+  ReadAhead& ahead = thread.tables->read_aheads.at(entry_of(attachment.fd) % kMostReadAhead);
+  const auto bytes = ahead.find(attachment.fd, {attachment.ticket.permit, view.view}, range);
+  if (!bytes || target == nullptr) return bytes.has_value();
+  std::memcpy(target, bytes->data(), bytes->size());
+  ahead.consume(range);
+  return true;
+}
+
+// Returns how much of the start of the range is at hand. Copies that, unless `target` is null.
+Size walk(int fd, Range range, char* target) {
   const Entry entry;
   Attachment* attachment = attached(fd, Purpose::read);
   Offset at = range.begin;
   while (attachment != nullptr && at < range.end) {
-    const auto* piece = find_piece(*attachment, thread.tables->views.at(entry_of(fd)), at);
+    const Locate* view = find_view(*attachment, at);
+    if (view == nullptr) break;
+    char* const into = target != nullptr ? target + (at - range.begin).bytes : nullptr;
+    if (view->unchanged != 0) {
+      if (read_ahead(*attachment, *view, {at, range.end}, into)) at = range.end;
+      break;
+    }
+    const Locate::Piece* piece = find_piece(*view, at);
     if (piece == nullptr) break;
     const Range part = piece->range.clip({at, range.end});
-    if (!visit(*attachment->stage, *piece, part)) break;
+    if (into != nullptr &&
+        !copy_from(*attachment->stage, piece->segment, piece->position + (at - piece->range.begin),
+                   {into, part.length().bytes})) {
+      break;
+    }
     at = part.end;
   }
   return at - range.begin;
@@ -297,17 +327,10 @@ Size write(int fd, Offset offset, Bytes data) {
 }
 
 Size read(int fd, Offset offset, MutableBytes buffer) {
-  return walk(fd, {offset, offset + size_of(buffer)},
-              [&](MappedStage& stage, const Locate::Piece& piece, Range part) {
-                return copy_from(stage, piece.segment,
-                                 piece.position + (part.begin - piece.range.begin),
-                                 buffer.subspan((part.begin - offset).bytes, part.length().bytes));
-              });
+  return walk(fd, {offset, offset + size_of(buffer)}, buffer.data());
 }
 
-bool has(int fd, Range range) {
-  return walk(fd, range, [](auto&&...) { return true; }) == range.length();
-}
+bool has(int fd, Range range) { return walk(fd, range, nullptr) == range.length(); }
 
 bool hold(int fd) {
   Users& entry = users.at(entry_of(fd));

@@ -87,6 +87,7 @@ struct Locate {
   Range range;  // The answer says how far it reaches.
   uint64_t view;
   uint64_t count;
+  uint64_t unchanged;  // Not zero if global alone has the file's bytes, while the view holds.
   std::array<Piece, 255> pieces;
 };
 

@@ -50,6 +50,46 @@ TEST_F(PreloadTest, UndrainedDataIsReadWhileTheNodeIsStopped) {
   EXPECT_EQ(lseek(file.fd(), 0, SEEK_CUR), 2 * kMiB + 100);
 }
 
+TEST_F(PreloadTest, ReadingAheadInAnUnchangedFileHidesNoChange) {
+  constexpr off_t kRecord = 1000;
+  start({.nodes = 2, .paused = true});
+  // Large enough for the kernel to pass reads through, where it can.
+  for (const off_t size : {kMiB, 17 * kMiB}) {
+    for (const int writer : {0, 1}) {
+      const std::string name = fmt::format("{}-{}", size, writer);
+      std::string expected = pattern(writer, size);
+      write_file(global() / name, expected);
+      const File file(on(0) / name, O_RDONLY);
+      std::string record(kRecord, '\0');
+      for (off_t at = 0; at < kMiB - kRecord; at += kRecord) {
+        if (at == 700 * kRecord) {
+          patch_file(on(writer) / name, at + 10, "changed");
+          expected.replace(at + 10, 7, "changed");
+        }
+        ASSERT_EQ(read(file.fd(), record.data(), kRecord), kRecord);
+        ASSERT_TRUE(same_bytes(record, expected.substr(at, kRecord))) << name << " at " << at;
+      }
+    }
+  }
+}
+
+TEST_F(PreloadTest, SmallReadsOfAnUnchangedFileShareSystemCalls) {
+  constexpr off_t kRecord = 100;
+  start({.nodes = 1});
+  const std::string expected = pattern(1, kMiB + 7);
+  write_file(global() / "f", expected);
+  const auto reads_so_far = [] {
+    const std::string io = read_file("/proc/thread-self/io");
+    return std::stol(io.substr(io.find("syscr:") + 6));
+  };
+  const File file(on(0) / "f", O_RDONLY);
+  const long before = reads_so_far();
+  std::string seen;
+  while (seen.size() < expected.size()) seen += file.read_at(std::ssize(seen), kRecord);
+  EXPECT_LT(reads_so_far() - before, kMiB / kRecord / 20);
+  EXPECT_TRUE(same_bytes(seen, expected));
+}
+
 TEST_F(PreloadTest, AReadSeesWhatAnotherNodeWroteSince) {
   start({.nodes = 2, .paused = true});
   write_file(on(0) / "f", pattern(1, kMiB));

@@ -52,13 +52,19 @@ def undrained(load: Load, spec: Warren, site: Site) -> Sample:
 
 def cases(settings: Settings) -> Iterator[Case]:
     for workers, suffix in ((1, ""), (4, "-x4")):
+        preloaded = Warren("preload", workers, preload=True)
         for size, (record, volume) in SIZES.items():
             load = Load(record, settings.scaled(volume // record // workers), workers=workers)
             yield load_case(
                 f"global-{size}{suffix}",
                 load,
-                on_each(overlays(workers), partial(unchanged, load)),
-                [r for m in ("cold_s", "warm_s") for r in against_peers(m, of_direct=OF_DIRECT)],
+                on_each([*overlays(workers), preloaded], partial(unchanged, load)),
+                [
+                    ratio
+                    for subject in ("warren", preloaded.name)
+                    for metric in ("cold_s", "warm_s")
+                    for ratio in against_peers(metric, subject, OF_DIRECT)
+                ],
             )
 
             load = Load(record, max(load.records // 4, 1), workers=workers)
