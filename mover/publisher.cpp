@@ -15,8 +15,11 @@ namespace warren {
 namespace {
 
 // Until a batch ends, readers are sent to where its files used to be.
-constexpr Duration kLongestBatch = 250ms;
-constexpr size_t kMostAhead = 8;
+constexpr Duration kUsualBatch = 250ms;
+constexpr Duration kLongestBatch = 1s;
+// An NFS client locks the job directory for each unlink, and lookups that wait together get past
+// it together. So files are prepared in waves.
+constexpr size_t kWave = 24;
 constexpr int kMaxOtherNames = 1000;
 
 std::string leaf(const std::string& path) { return Path(path).filename(); }
@@ -35,25 +38,39 @@ std::string changed_outside(const Target& file, std::string_view skipped) {
 }  // namespace
 
 Publisher::Publisher(const GlobalDir& dir, const JobPaths& paths, size_t max_name)
-    : dir_(dir), job_(leaf(paths.dir)), max_name_(max_name) {}
+    : dir_(dir), job_(leaf(paths.dir)), max_name_(max_name), helpers_(2 * kWave) {}
+
+std::future<bool> Publisher::start(std::function<bool()> work) {
+  if (dir_.is_local()) return std::async(std::launch::deferred, std::move(work));
+  const auto task = std::make_shared<std::packaged_task<bool()>>(std::move(work));
+  std::future<bool> result = task->get_future();
+  helpers_.submit([task] { (*task)(); });
+  return result;
+}
+
+void Publisher::finish_unlinking() {
+  if (unlinking_.valid()) unlinking_.get();
+}
 
 BatchResult Publisher::publish(const Batch& batch) {
   BatchResult result;
-  const auto deadline = std::chrono::steady_clock::now() + kLongestBatch;
+  const auto age = [began = std::chrono::steady_clock::now()] {
+    return std::chrono::steady_clock::now() - began;
+  };
   std::deque<std::future<bool>> preparations;
   for (const Action& action : batch.actions) {
     // Only the moves need keep their order. Over a network, the rest is worth doing ahead.
-    const size_t done = result.published.size();
-    while (preparations.size() < kMostAhead && done + preparations.size() < batch.actions.size()) {
-      const Action& next = batch.actions[done + preparations.size()];
-      const bool now = !dir_.is_local() && batch.actions.size() > 1 && can_prepare(next);
-      preparations.push_back(std::async(now ? std::launch::async : std::launch::deferred,
-                                        [this, &next] { return prepare(next); }));
+    if (preparations.size() <= kWave / 2 && (result.published.empty() || age() < kUsualBatch)) {
+      const auto rest =
+          std::span(batch.actions).subspan(result.published.size() + preparations.size());
+      for (const Action& next : rest.first(std::min(kWave, rest.size())))
+        preparations.push_back(start([this, &next] { return prepare(next); }));
     }
+    if (preparations.empty()) break;
     const bool prepared = preparations.front().get();
     preparations.pop_front();
     // If a later step came first, repeating this one after a crash could undo it.
-    if (!prepared) unlinking_ = {};
+    if (!prepared) finish_unlinking();
     may_unlink_later_ = prepared;
     auto published = attempt([&] { return apply(action, prepared); });
     if (!published) {
@@ -65,9 +82,10 @@ BatchResult Publisher::publish(const Batch& batch) {
     const pb::Published& last = result.published.back();
     const bool copied = last.has_identity() && action.file.identity &&
                         !same_file(last.identity(), *action.file.identity);
-    if (copied || !last.conflict().empty() || std::chrono::steady_clock::now() > deadline) break;
+    if (copied || !last.conflict().empty() || age() > kLongestBatch) break;
   }
-  unlinking_ = {};
+  for (const auto& unused : preparations) unused.wait();
+  finish_unlinking();
   if (const auto settled = attempt([&] { settle(batch); }); !settled) return {{}, settled.error()};
   return result;
 }
@@ -370,7 +388,8 @@ bool Publisher::move_unless_taken(const std::string& from, const std::string& to
     if (::link(source.c_str(), target.c_str()) == 0) {
       if (!may_unlink_later_) return check(::unlink(source.c_str()), "unlink") == 0;
       // Should this fail, the name goes with the job directory.
-      unlinking_ = std::async(std::launch::async, [path = source.path] { ::unlink(path.c_str()); });
+      finish_unlinking();
+      unlinking_ = start([path = source.path] { return ::unlink(path.c_str()) == 0; });
       return true;
     }
     if (errno == EEXIST) return false;

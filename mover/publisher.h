@@ -3,6 +3,7 @@
 #include <future>
 
 #include "warren/global.h"
+#include "warren/worker_pool.h"
 
 namespace warren {
 
@@ -15,6 +16,9 @@ class Publisher {
   BatchResult publish(const Batch& batch);
 
  private:
+  // Over a network, `work` runs beside the caller. Otherwise it runs when its result is asked for.
+  std::future<bool> start(std::function<bool()> work);
+  void finish_unlinking();
   // Gives a new file its size and attributes while it is hidden. False if that is still to do.
   bool prepare(const Action& action) const;
   pb::Published apply(const Action& action, bool prepared);
@@ -46,9 +50,10 @@ class Publisher {
   std::string job_;
   size_t max_name_;
   bool can_refuse_replacing_ = true;
-  // A new file's hidden name is removed while the next file is linked. Assigning to this waits.
-  std::future<void> unlinking_;
+  // A new file's hidden name is removed while the next file is linked.
+  std::future<bool> unlinking_;
   bool may_unlink_later_ = false;
+  WorkerPool helpers_;
 };
 
 }  // namespace warren
