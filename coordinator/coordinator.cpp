@@ -68,8 +68,7 @@ void Coordinator::settle() {
 
 void Coordinator::send_output() {
   // The hybrid clock runs ahead by the nodes' error. A write that begins after an answer must not
-  // be
-  // stamped early enough to join a commit that came before that answer's step.
+  // be stamped early enough to join a commit that came before that answer's step.
   if (const Duration early = state().latest_cut() - ledger_.time(); early > 0s)
     return settle_.ring_within(early);
   if (ledger_.flush()) return sessions_.flush();

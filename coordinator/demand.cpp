@@ -26,6 +26,10 @@ void Demand::set_hurrying(bool hurrying) {
   on_change_();
 }
 
+void Demand::set_yielding(bool yielding) {
+  if (std::exchange(yielding_, yielding) != yielding) on_change_();
+}
+
 void Demand::release_waiters() {
   while (!waiters_.empty() && state_.has_published(waiters_.begin()->first)) {
     waiters_.extract(waiters_.begin()).mapped().done({});

@@ -25,10 +25,12 @@ class Demand {
   void set_stage_full(NodeId node, bool full);
   // The job is out of time: no pause and no rate limit, until someone pauses it anew.
   void set_hurrying(bool hurrying);
+  // Background draining waits, as in a pause.
+  void set_yielding(bool yielding);
   // Answers those whose steps are published.
   void release_waiters();
 
-  bool is_flowing() const { return !state_.job().paused() || is_pressed(); }
+  bool is_flowing() const { return !(state_.job().paused() || yielding_) || is_pressed(); }
   bool is_pressed() const { return hurrying_ || !full_stages_.empty(); }
   bool is_wanted(StepId step) const { return step <= wanted_through_; }
   bool is_unmetered(StepId step) const { return hurrying_ || step <= unmetered_through_; }
@@ -59,6 +61,7 @@ class Demand {
   StepId unmetered_through_{};
   absl::btree_set<NodeId> full_stages_;
   bool hurrying_ = false;
+  bool yielding_ = false;
   uint64_t generation_ = 0;
   std::map<std::string, std::string> problems_;
 };

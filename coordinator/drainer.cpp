@@ -8,6 +8,8 @@ namespace {
 // writers' records have time to fill whole chunks meanwhile.
 constexpr Duration kRecallInterval = 1s;
 
+std::string subject_of(NodeId node) { return "node " + std::to_string(raw(node)); }
+
 }  // namespace
 
 Drainer::Drainer(Scheduler& scheduler, Ledger& ledger, Sessions& sessions, Recalls& recalls,
@@ -67,6 +69,7 @@ void Drainer::advance(const Changes& changes) {
 
 void Drainer::on_progress(NodeId node, const pb::Progress& progress) {
   for (const pb::GrantDone& done : progress.grants()) grants_.on_done(node, done);
+  if (!progress.grants().empty()) demand_.clear(subject_of(node));
   if (progress.quiet()) {
     grants_.on_quiet(node);
     membership_changed_ = true;
@@ -77,6 +80,7 @@ void Drainer::on_progress(NodeId node, const pb::Progress& progress) {
 
 void Drainer::on_gone(NodeId node) {
   grants_.on_gone(node);
+  demand_.clear(subject_of(node));
   membership_changed_ = true;
   wake_();
 }
@@ -255,13 +259,15 @@ void Drainer::review(BodyId id) {
 
 void Drainer::report_silent_nodes() {
   for (const auto& [node, member] : state_.members()) {
-    const std::string subject = "node " + std::to_string(raw(node));
+    const std::string subject = subject_of(node);
     const bool needed = !grants_.is_idle(node) || grants_.unheard().contains(node);
     if (needed && sessions_.silence(node) >= kNodeTimeout) {
       demand_.report(subject, sessions_.silence_error(node), StepId{}, UINT64_MAX);
-    } else if (grants_.stalled_for(node) >= kSlowGlobal) {
-      demand_.note(subject, "global has not answered the writes of " + sessions_.name_of(node) +
-                                " for a long time; they are waited for");
+    } else if (grants_.stalled_for(node) >= kSlowGlobal &&
+               sessions_.silence(node) < kSilenceBeforeDeath) {
+      demand_.note(subject,
+                   "no write of " + sessions_.name_of(node) +
+                       " has ended for a long time; global is slow or down, and is waited for");
     } else {
       demand_.clear(subject);
     }

@@ -165,11 +165,18 @@ void Drainer::set_lost_aside(BodyId id, const Body& body, std::vector<Extent>& e
     if (extent.is_hole() || state_.holder(extent.node) != NodeId{}) return false;
     lost_nodes.insert(extent.node);
     if (work.loss) return true;
+    const Member& origin = state_.member(extent.node);
+    const std::string name = sessions_.name_of(extent.node);
+    const std::string fate =
+        origin.presence == pb::ABSENT
+            ? fmt::format("wait for the stage of {} on {}", name, quote(origin.profile.host()))
+            : fmt::format(
+                  "were lost with {}; mount that node again, or end the job and run `warren "
+                  "recover --skip-lost`",
+                  name);
     work.loss = {
-        EIO, fmt::format("bytes {}-{} of {}, and perhaps more, were lost with {}; mount that "
-                         "node again, or end the job and run `warren recover --skip-lost`",
-                         extent.range.begin.bytes, extent.range.end.bytes - 1,
-                         quote(state_.display_path(body.file)), sessions_.name_of(extent.node))};
+        EIO, fmt::format("bytes {}-{} of {}, and perhaps more, {}", extent.range.begin.bytes,
+                         extent.range.end.bytes - 1, quote(state_.display_path(body.file)), fate)};
     troubled_.insert(id);
     to_review_.insert(id);
     return true;

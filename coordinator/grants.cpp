@@ -7,6 +7,9 @@ namespace {
 
 // Enough to keep a disk busy while earlier writes wait for their sync.
 constexpr Size kWindowBytes = 96_MiB;
+// On a slow global, what is granted must not keep more urgent data waiting for long.
+constexpr double kWindowSeconds = 2;
+constexpr Size kSmallestWindow = 4_MiB;
 constexpr size_t kWindowGrants = 192;
 constexpr Duration kRateInterval = 50ms;
 constexpr Duration kRateMemory = 4s;
@@ -81,7 +84,11 @@ void Grants::on_gone(NodeId node) {
 bool Grants::has_room(NodeId node) const {
   if (!unheard_.empty() || state_.member(node).presence != pb::PRESENT) return false;
   const Mover* mover = lookup(movers_, node);
-  return mover == nullptr || (mover->bytes < kWindowBytes && mover->grants.size() < kWindowGrants);
+  if (mover == nullptr) return true;
+  const auto rate = measured_rate(*mover);
+  const Size window = rate ? Size{static_cast<uint64_t>(*rate * kWindowSeconds)} : kWindowBytes;
+  return mover->bytes < std::clamp(window, kSmallestWindow, kWindowBytes) &&
+         mover->grants.size() < kWindowGrants;
 }
 
 bool Grants::is_idle(NodeId node) const {
@@ -93,16 +100,17 @@ Duration Grants::stalled_for(NodeId node) const {
   return is_idle(node) ? 0s : scheduler_.now() - movers_.at(node).last_progress;
 }
 
+std::optional<double> Grants::measured_rate(const Mover& mover) {
+  if (mover.recent_bytes < kLeastToMeasure && mover.recent_time < 1s) return std::nullopt;
+  return static_cast<double>(mover.recent_bytes.bytes) /
+         std::chrono::duration<double>(std::max<Duration>(mover.recent_time, 1us)).count();
+}
+
 std::optional<double> Grants::bytes_per_second(NodeId node) const {
   const auto limit = static_cast<double>(state_.member(node).profile.drain_rate());
   const Mover* mover = lookup(movers_, node);
-  if (mover == nullptr || (mover->recent_bytes < kLeastToMeasure && mover->recent_time < 1s)) {
-    return limit > 0 ? std::optional(limit) : std::nullopt;
-  }
-  const double measured =
-      static_cast<double>(mover->recent_bytes.bytes) /
-      std::chrono::duration<double>(std::max<Duration>(mover->recent_time, 1us)).count();
-  return limit > 0 ? std::min(limit, measured) : measured;
+  const auto measured = mover != nullptr ? measured_rate(*mover) : std::nullopt;
+  return limit > 0 ? std::min(limit, measured.value_or(limit)) : measured;
 }
 
 Duration Grants::delay(NodeId node) const {

@@ -60,6 +60,7 @@ class Grants {
   };
 
   void finish(Mover& mover, GrantId id);
+  static std::optional<double> measured_rate(const Mover& mover);
 
   Scheduler& scheduler_;
   const State& state_;

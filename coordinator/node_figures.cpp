@@ -13,7 +13,8 @@ const char* obstacle_of(const Context& job, const Grants& grants, NodeId id) {
   if (grants.stalled_for(holder) >= kSlowGlobal) return "global";
   if (!grants.unheard().empty()) return "restart";
   if (!job.demand.problems().empty() && grants.is_idle(holder)) return "error";
-  if (!job.demand.is_flowing() && !job.demand.has_waiters()) return "paused";
+  if (!job.demand.is_flowing() && !job.demand.has_waiters())
+    return job.state.job().paused() ? "paused" : "creates";
   if (grants.delay(holder) > 0s) return "rate-limit";
   return grants.is_idle(holder) ? "order" : "";
 }

@@ -12,6 +12,7 @@ constexpr Size kLeastAllowance = 64_KiB;
 constexpr Size kLeastWithoutDeadline = 256_MiB;
 constexpr Size kAllowanceUntilMeasured = 8_MiB;
 constexpr size_t kLeastSteps = 16;
+constexpr Duration kAmpleTime = 1min;
 
 }  // namespace
 
@@ -54,6 +55,7 @@ void Pacing::advise(NodeId node, Size written) {
 
 bool Pacing::has_time_for(const CallPtr& call) {
   const auto time = time_allowed();
+  if (time > kAmpleTime) storms_.on_create();
   const auto steps = static_cast<int64_t>(job_.state.log().size());
   if (!time || job_.state.log().size() < kLeastSteps ||
       publishing_.time_per_step() * steps <= *time)

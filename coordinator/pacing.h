@@ -1,6 +1,7 @@
 #pragma once
 
 #include "context.h"
+#include "create_storms.h"
 #include "publishing.h"
 
 namespace warren {
@@ -10,7 +11,10 @@ namespace warren {
 class Pacing {
  public:
   Pacing(Context& context, const Drainer& drainer, const Publishing& publishing)
-      : job_(context), drainer_(drainer), publishing_(publishing) {}
+      : job_(context),
+        drainer_(drainer),
+        publishing_(publishing),
+        storms_(context.scheduler, context.ledger, context.demand) {}
 
   void on_membership_change();
   // Tells the node how far it may write, given that it has written `written` bytes so far.
@@ -25,6 +29,7 @@ class Pacing {
   Context& job_;
   const Drainer& drainer_;
   const Publishing& publishing_;
+  CreateStorms storms_;
   Stamp deadline_ = Stamp::max();
   absl::flat_hash_map<NodeId, uint64_t> advised_;
 };

@@ -218,6 +218,16 @@ TEST_F(PublishTest, AFileHeldOpenIsPublishedAsItGrows) {
   EXPECT_TRUE(eventually([&] { return read_file(global() / "log") == "first\nsecond\n"; }));
 }
 
+// The drain gives way to a storm of creates, but only for a while.
+TEST_F(PublishTest, FilesArePublishedWhileMoreKeepComing) {
+  start({.nodes = 1});
+  int made = 0;
+  EXPECT_TRUE(eventually([&] {
+    for (int i = 0; i < 4; ++i) write_file(on(0) / std::to_string(++made), "data");
+    return present(global() / "100");
+  }));
+}
+
 TEST_F(PublishTest, AFileHeldOpenDoesNotHoldBackLaterFiles) {
   start({.nodes = 1});
   const File log = File::create(on(0) / "log");
