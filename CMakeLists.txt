@@ -32,6 +32,17 @@ pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 
+# Adds sources that lie in one folder. They are compiled as one unit, because most of the time goes
+# on the libraries' headers.
+function(add_folder target folder)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
+endfunction()
+
+include_directories(${PROJECT_SOURCE_DIR})
 add_subdirectory(common)
 add_subdirectory(coordinator)
 add_subdirectory(mover)

@@ -8,7 +8,7 @@
 #include <CLI/CLI.hpp>
 #include <list>
 
-#include "../fs/link.h"
+#include "fs/link.h"
 #include "warren/descriptors.h"
 #include "warren/event_loop.h"
 #include "warren/job_key.h"

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "commits.h"
-#include "facts.h"
-#include "permissions.h"
+#include "coordinator/drain/commits.h"
+#include "coordinator/requests/facts.h"
+#include "coordinator/requests/permissions.h"
 
 namespace warren {
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "admission.h"
-#include "attr_requests.h"
-#include "gate.h"
-#include "job_requests.h"
-#include "name_requests.h"
-#include "pacing.h"
-#include "partners.h"
-#include "reclaimer.h"
+#include "coordinator/drain/pacing.h"
+#include "coordinator/drain/reclaimer.h"
+#include "coordinator/limits/admission.h"
+#include "coordinator/limits/gate.h"
+#include "coordinator/recovery/partners.h"
+#include "coordinator/requests/attr_requests.h"
+#include "coordinator/requests/job_requests.h"
+#include "coordinator/requests/name_requests.h"
 
 namespace warren {
 

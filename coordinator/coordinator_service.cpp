@@ -1,9 +1,9 @@
 #include "warren/coordinator_service.h"
 
 #include "coordinator.h"
-#include "job_directory.h"
-#include "journal_files.h"
-#include "nodemap_desk.h"
+#include "coordinator/limits/nodemap_desk.h"
+#include "coordinator/state/job_directory.h"
+#include "coordinator/state/journal_files.h"
 #include "warren/private_directory.h"
 
 namespace warren {

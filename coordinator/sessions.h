@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "ledger.h"
+#include "coordinator/state/ledger.h"
 #include "warren/channel.h"
 
 namespace warren {

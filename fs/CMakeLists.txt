@@ -1,9 +1,10 @@
-add_library(warren_fs STATIC
-  directory_cache.cpp fuse_attributes.cpp fuse_call.cpp fuse_files.cpp fuse_names.cpp
-  fuse_server.cpp fuse_session.cpp job_clock.cpp link.cpp node.cpp node_service.cpp open_files.cpp
-  peers.cpp reader.cpp reporter.cpp segment.cpp served_pages.cpp stage.cpp stage_identity.cpp
-  partner_copier.cpp partner_store.cpp stage_archive.cpp writer.cpp fuse_preload.cpp lanes.cpp
-  permits.cpp records.cpp allowance.cpp)
+add_library(warren_fs STATIC)
+add_folder(warren_fs . allowance.cpp directory_cache.cpp job_clock.cpp lanes.cpp link.cpp node.cpp
+  node_service.cpp open_files.cpp partner_copier.cpp partner_store.cpp peers.cpp permits.cpp
+  reader.cpp reporter.cpp served_pages.cpp writer.cpp)
+add_folder(warren_fs fuse fuse_attributes.cpp fuse_call.cpp fuse_files.cpp fuse_names.cpp
+  fuse_preload.cpp fuse_server.cpp fuse_session.cpp)
+add_folder(warren_fs stage records.cpp segment.cpp stage.cpp stage_archive.cpp stage_identity.cpp)
 target_link_libraries(warren_fs PUBLIC warren_common Boost::headers PRIVATE PkgConfig::fuse)
 target_precompile_headers(warren_fs REUSE_FROM warren_common)
 

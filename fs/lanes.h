@@ -1,8 +1,8 @@
 #pragma once
 
+#include "fs/preload/protocol.h"
+#include "fs/stage/stage.h"
 #include "job_clock.h"
-#include "preload/protocol.h"
-#include "stage.h"
 
 namespace warren {
 

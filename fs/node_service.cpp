@@ -4,8 +4,8 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include "fuse_server.h"
-#include "stage_identity.h"
+#include "fs/fuse/fuse_server.h"
+#include "fs/stage/stage_identity.h"
 #include "warren/control.h"
 #include "warren/mounts.h"
 #include "warren/private_directory.h"

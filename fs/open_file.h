@@ -2,7 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "preload/protocol.h"
+#include "fs/preload/protocol.h"
 #include "read_streak.h"
 #include "served_pages.h"
 #include "warren/mover.h"

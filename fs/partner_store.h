@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "segment.h"
+#include "fs/stage/segment.h"
 #include "warren/scheduler.h"
 
 namespace warren {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "fs/stage/stage.h"
 #include "partner_store.h"
-#include "stage.h"
 #include "warren/network.h"
 
 namespace warren {

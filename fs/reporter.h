@@ -2,7 +2,7 @@
 
 #include <absl/container/btree_map.h>
 
-#include "stage.h"
+#include "fs/stage/stage.h"
 
 namespace warren {
 

@@ -1,5 +1,5 @@
 add_library(warren_preload SHARED append.cpp client.cpp interpose.cpp mappings.cpp read_ahead.cpp
-            ../records.cpp)
+            ../stage/records.cpp)
 target_link_libraries(warren_preload PRIVATE warren_checksum Boost::headers ${CMAKE_DL_LIBS})
 # Fortified headers define some of the very functions that this replaces.
 target_compile_options(warren_preload PRIVATE -U_FORTIFY_SOURCE -ftls-model=initial-exec

@@ -1,6 +1,6 @@
 #include "append.h"
 
-#include "../records.h"
+#include "fs/stage/records.h"
 
 namespace warren::preload {
 namespace {

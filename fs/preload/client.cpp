@@ -13,8 +13,8 @@
 #include <cstring>
 #include <utility>
 
-#include "../records.h"
 #include "append.h"
+#include "fs/stage/records.h"
 #include "read_ahead.h"
 
 namespace warren::preload {

@@ -10,7 +10,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "../records.h"
+#include "fs/stage/records.h"
 
 namespace warren::preload {
 namespace {

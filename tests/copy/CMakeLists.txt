@@ -1,5 +1,4 @@
 add_executable(copy_unit_tests queue_test.cpp)
-target_include_directories(copy_unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(copy_unit_tests PRIVATE warren_copy GTest::gtest_main)
 target_precompile_headers(copy_unit_tests REUSE_FROM warren_common)
 gtest_discover_tests(copy_unit_tests NO_PRETTY_VALUES PROPERTIES LABELS copy TIMEOUT 60)

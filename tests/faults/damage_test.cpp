@@ -5,7 +5,8 @@
 namespace warren::testing {
 namespace {
 
-// The layout is in fs/segment.h: a header page, then data, and a slot per write from the end down.
+// The layout is in fs/stage/segment.h: a header page, then data, and a slot per write from the end
+// down.
 constexpr off_t kSlotSize = 48;
 
 void flip_byte(const Path& path, off_t offset) {

@@ -1,5 +1,5 @@
 // Replaying a journal gives a state or a Failure, even if nonsense has a valid checksum.
-#include "coordinator/journal.h"
+#include "coordinator/state/journal.h"
 #include "frames.h"
 #include "lone_coordinator.h"
 #include "targets.h"

@@ -1,6 +1,6 @@
 // Scanning a segment stays within it, and never passes damaged bytes as good.
 #include "frames.h"
-#include "fs/segment.h"
+#include "fs/stage/segment.h"
 #include "targets.h"
 #include "tests/sim/world.h"
 #include "warren/checksum.h"

@@ -1,5 +1,4 @@
 add_executable(layout_unit_tests nodemap_table_test.cpp gate_test.cpp directive_text_test.cpp)
-target_include_directories(layout_unit_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(layout_unit_tests PRIVATE
   warren_coordinator warren_directives warren_fs warren_mover GTest::gtest_main)
 target_precompile_headers(layout_unit_tests REUSE_FROM warren_common)

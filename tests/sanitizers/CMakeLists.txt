@@ -13,6 +13,4 @@ if(sanitizers)
     PUBLIC -fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_definitions(warren_messages PUBLIC _GLIBCXX_ASSERTIONS)
   target_link_options(warren_messages PUBLIC -fsanitize=${sanitizers})
-  # The preload library goes into programs without a sanitizer, so warren gets its own build of this.
-  target_sources(warren_fs PRIVATE ${PROJECT_SOURCE_DIR}/fs/records.cpp)
 endif()

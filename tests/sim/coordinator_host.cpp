@@ -1,6 +1,6 @@
 #include "coordinator_host.h"
 
-#include "coordinator/journal_files.h"
+#include "coordinator/state/journal_files.h"
 #include "same_state.h"
 
 namespace warren::sim {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/stage.h"
+#include "fs/stage/stage.h"
 #include "plan.h"
 #include "warren/mover.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "coordinator/state.h"
+#include "coordinator/state/state.h"
 
 namespace warren::sim {
 

@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "coordinator/ownership.h"
+#include "coordinator/drain/ownership.h"
 #include "warren/extent_map.h"
 
 namespace warren {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "coordinator/lock_table.h"
+#include "coordinator/requests/lock_table.h"
 #include "fs/job_clock.h"
 #include "fs/served_pages.h"
 
