@@ -1,5 +1,5 @@
 add_library(warren_fs STATIC)
-add_folder(warren_fs . allowance.cpp directory_cache.cpp job_clock.cpp lanes.cpp link.cpp node.cpp
+add_folder(warren_fs . allowance.cpp job_clock.cpp lanes.cpp leases.cpp link.cpp node.cpp
   node_service.cpp open_files.cpp partner_copier.cpp partner_store.cpp peers.cpp permits.cpp
   reader.cpp reporter.cpp served_pages.cpp writer.cpp)
 add_folder(warren_fs fuse fuse_attributes.cpp fuse_call.cpp fuse_files.cpp fuse_names.cpp

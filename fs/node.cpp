@@ -13,7 +13,7 @@ Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& gl
       reporter_(scheduler, stage, [this] { link_.tell(); }),
       link_(scheduler, network, clock_, link_options(), *this),
       files_(link_, kernel),
-      directories_(scheduler, files_),
+      leases_(scheduler, files_),
       writer_(scheduler, link_, clock_, stage, reporter_, copier_, files_),
       reader_(scheduler, files_, peers_, global),
       mover_(make_mover(scheduler, peers_, global)),
@@ -165,17 +165,20 @@ Link::Answer Node::after_clock(Link::Answer answer) {
 
 RequestId Node::ask(pb::Request request, Link::Answer answer) {
   const pb::SetAttr& set_attr = request.set_attr();
-  if (request.has_rename() || request.remove().directory() || request.has_set_xattr() ||
-      set_attr.change().has_mode() || set_attr.change().has_uid() || set_attr.change().has_gid()) {
-    answer = directories_.suspend_until(std::move(answer));
-  }
+  answer = [resume = leases_.suspend_for(request),
+            answer = std::move(answer)](Result<pb::Reply> reply) {
+    resume();
+    answer(std::move(reply));
+  };
   if (request.has_set_attr() || request.has_allocate()) answer = after_clock(std::move(answer));
   if (Handle* handle = files_.find(HandleId{request.lock().lock().handle()})) {
     handle->has_locked = true;
     handle->file->lock_owners.insert(request.lock().lock().owner());
   }
   if (request.has_lookup()) {
-    directories_.lookup(std::move(request), std::move(answer));
+    leases_.lookup(std::move(request), std::move(answer));
+  } else if (request.has_get_attr()) {
+    leases_.get_attr(std::move(request), std::move(answer));
   } else if (set_attr.has_size() || request.has_allocate()) {
     const FileId file{request.has_allocate() ? request.allocate().span().file() : set_attr.file()};
     files_.resize(file, std::move(request), std::move(answer));
@@ -187,9 +190,12 @@ RequestId Node::ask(pb::Request request, Link::Answer answer) {
 
 void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
   const bool truncates = request.open().truncate() || request.make().open().truncate();
+  const Task resume = leases_.suspend_for(request);
   files_.open(std::move(request),
-              [this, truncates, done = std::move(done)](Result<OpenFiles::Opened> opened) {
+              [this, truncates, resume, done = std::move(done)](Result<OpenFiles::Opened> opened) {
+                resume();
                 if (!opened) return done(std::move(opened));
+                leases_.update_attr(opened->reply);
                 const auto finish = [=, this](const auto& ready) {
                   if (ready) return done(opened);
                   files_.release(opened->handle);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "directory_cache.h"
+#include "leases.h"
 #include "peers.h"
 #include "reader.h"
 #include "writer.h"
@@ -72,7 +72,7 @@ class Node final : private Link::Observer {
   Reporter reporter_;
   Link link_;
   OpenFiles files_;
-  DirectoryCache directories_;
+  Leases leases_;
   Writer writer_;
   Reader reader_;
   std::unique_ptr<Mover> mover_;

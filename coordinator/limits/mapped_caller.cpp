@@ -50,6 +50,7 @@ void map_request(const pb::Rules& rules, pb::Request& request) {
 void map_reply(const pb::Rules& rules, pb::Reply& reply) {
   // A name that one user has looked up is not for the node to pass on to another.
   reply.clear_lease();
+  reply.clear_attr_lease();
   if (reply.has_attr()) {
     pb::Attr& attr = *reply.mutable_attr();
     attr.set_uid(id_on_node(rules, IdKind::user, attr.uid()));

@@ -14,12 +14,6 @@ uint64_t process_of(const Call& call) {
 
 }  // namespace
 
-void NameLeases::Latest::note(uint64_t who, Instant now) {
-  other_at = besides(who);
-  party = who;
-  at = now;
-}
-
 NameLeases::NameLeases(Scheduler& scheduler, Ledger& ledger, Sessions& sessions)
     : scheduler_(scheduler), ledger_(ledger), sessions_(sessions), sweep_(scheduler, [this] {
         const Instant stale = scheduler_.now() - kOpenWindow;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "coordinator/sessions.h"
+#include "latest.h"
 
 namespace warren {
 
@@ -21,17 +22,6 @@ class NameLeases {
   bool hold_for_opener(const Call& call, FileId file);
 
  private:
-  // When the last of all parties acted, and the last of all others.
-  struct Latest {
-    uint64_t party = 0;
-    Instant at;
-    Instant other_at;
-    Instant barred_until;
-
-    void note(uint64_t who, Instant now);
-    Instant besides(uint64_t who) const { return who == party ? other_at : at; }
-  };
-
   void end_hold_later(FileId file);
 
   Scheduler& scheduler_;

@@ -56,6 +56,7 @@ void NameRequests::lookup(const CallPtr& call, const pb::Name& name) {
   if (file == FileId{}) return job_.sessions.refuse(call, {ENOENT});
   pb::Reply reply = job_.describe(call, file);
   reply.set_lease(leases_.on_lookup(*call, FileId{name.dir()}, file).count());
+  reply.set_attr_lease(job_.recalls.lease_attrs(file, call->node).count());
   job_.sessions.answer(call, std::move(reply));
 }
 

@@ -6,6 +6,7 @@ Recalls::Recalls(Scheduler& scheduler, Ledger& ledger, Sessions& sessions)
     : scheduler_(scheduler),
       ledger_(ledger),
       sessions_(sessions),
+      attr_leases_(scheduler, sessions),
       watchdog_(scheduler, [this] { fail_overdue(); }) {
   // What an earlier coordinator told the nodes is not journalled, so assume the most.
   for (const auto& [file, openers] : ledger.state().open_files()) {
@@ -100,7 +101,8 @@ void Recalls::on_watermark(NodeId node, Stamp watermark) {
 
 bool Recalls::has_told_others(const CallPtr& call, FileId file) {
   const auto* alone = lookup(alone_, file);
-  if (alone == nullptr || alone->size() == alone->count(call->node)) return true;
+  if (alone == nullptr || alone->size() == alone->count(call->node))
+    return attr_leases_.have_expired(call, file);
   Telling& telling = tellings_[file];
   for (const NodeId node : *alone) {
     if (node != call->node && telling.awaited.insert(node).second) {
@@ -133,6 +135,13 @@ bool Recalls::grant_alone(FileId file, NodeId node) {
   }
   alone_[file].insert(node);
   return true;
+}
+
+Duration Recalls::lease_attrs(FileId file, NodeId node) {
+  const State& state = ledger_.state();
+  // A directory changes with each name in it, and a file with each write.
+  if (state.inode(file).is_directory() || state.openers(file).writing_nodes > 0) return 0s;
+  return attr_leases_.grant(node, file);
 }
 
 bool Recalls::has_append_turn(const CallPtr& call, FileId file) {

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "coordinator/sessions.h"
+#include "attr_leases.h"
 
 namespace warren {
 
@@ -16,7 +16,7 @@ class Recalls {
 
   // Every write to the file that returned before the call began has been reported.
   bool has_all_writes(const CallPtr& call, FileId file);
-  // No other node still believes that it is alone with the file.
+  // No other node still believes that it is alone with the file, or has a lease on it.
   bool has_told_others(const CallPtr& call, FileId file);
   // The calling node is the only one appending, and the file's size is known.
   bool has_append_turn(const CallPtr& call, FileId file);
@@ -25,6 +25,9 @@ class Recalls {
 
   // Whether to tell the node that it is alone with the file. If so, it is told before that ends.
   bool grant_alone(FileId file, NodeId node);
+
+  // For how long the node may rely on the attributes that it is about to be sent.
+  Duration lease_attrs(FileId file, NodeId node);
 
   // Call after `node` has opened the file for writing, or before it changes the data otherwise.
   void note_writer(FileId file, NodeId node);
@@ -85,6 +88,7 @@ class Recalls {
   std::map<FileId, Telling> tellings_;
   absl::flat_hash_map<FileId, Contention> contended_;
   std::map<FileId, AppendTurn> append_turns_;
+  AttrLeases attr_leases_;
   Alarm watchdog_;
 };
 

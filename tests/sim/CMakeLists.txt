@@ -8,6 +8,8 @@ add_folder(warren_sim .
 add_library(with_coroutines INTERFACE)
 target_compile_options(with_coroutines INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_link_libraries(warren_sim PUBLIC warren_coordinator warren_fs warren_mover with_coroutines)
+# GCC takes the files of one unit for headers, whose coroutines must not hold private types.
+target_compile_options(warren_sim PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_precompile_headers(warren_sim REUSE_FROM warren_common)
 
 add_executable(simulate main.cpp)

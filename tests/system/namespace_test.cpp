@@ -54,6 +54,17 @@ TEST_F(NamespaceTest, NoNodeRemembersAMissOrAHit) {
   }
 }
 
+// A lookup comes with a short lease on the attributes, and O_PATH makes it with no open.
+TEST_F(NamespaceTest, NoNodeRemembersTheAttributesThatALookupFound) {
+  write_file(global() / "f", "");
+  for (int round = 1; round < 200; ++round) {
+    const File changer(on(round % 2) / "f", O_PATH);
+    const File looker(on(1) / "f", O_PATH);
+    fs::resize_file(proc_directory(getpid()) / "fd" / std::to_string(changer.fd()), round);
+    ASSERT_EQ(looker.status().st_size, round);
+  }
+}
+
 TEST_F(NamespaceTest, ARenamedGlobalDirectoryTakesItsContentsAlong) {
   fs::create_directories(global() / "a/deep");
   write_file(global() / "a/deep/f", "0123");

@@ -1,0 +1,88 @@
+#include "leases.h"
+
+#include "warren/lookup.h"
+
+namespace warren {
+namespace {
+
+constexpr size_t kMostDirectories = 4096;
+constexpr size_t kMostAttrs = 128;
+
+bool may_change_attrs(const pb::Request& request) {
+  const pb::Open& open = request.has_make() ? request.make().open() : request.open();
+  return request.has_set_attr() || request.has_set_xattr() || request.has_link() ||
+         request.has_remove() || request.has_rename() || open.write() || open.truncate();
+}
+
+}  // namespace
+
+void Leases::lookup(pb::Request request, Link::Answer answer) {
+  Name name{request.lookup().dir(), request.lookup().name()};
+  const Instant now = scheduler_.now();
+  if (const Lease* lease = warren::lookup(directories_, name);
+      lease != nullptr && now < lease->until)
+    return answer(lease->reply);
+  files_.call(std::move(request), [this, now, name = std::move(name),
+                                   answer = std::move(answer)](Result<pb::Reply> reply) {
+    if (reply && reply->lease() > 0 && directory_changes_ == 0) {
+      if (directories_.size() == kMostDirectories) directories_.clear();
+      directories_[name] = {*reply, now + Duration(reply->lease())};
+    }
+    if (reply && reply->attr_lease() > 0 && changes_ == 0) {
+      if (attrs_.size() == kMostAttrs) attrs_.clear();
+      attrs_[FileId{reply->file()}] = {*reply, now + Duration(reply->attr_lease())};
+    }
+    answer(std::move(reply));
+  });
+}
+
+void Leases::get_attr(pb::Request request, Link::Answer answer) {
+  const Lease* lease = warren::lookup(attrs_, FileId{request.get_attr()});
+  if (lease != nullptr && scheduler_.now() < lease->until) return answer(lease->reply);
+  files_.call(std::move(request), std::move(answer));
+}
+
+void Leases::update_attr(const pb::Reply& reply) {
+  if (Lease* lease = warren::lookup(attrs_, FileId{reply.file()}))
+    *lease->reply.mutable_attr() = reply.attr();
+}
+
+bool Leases::forget_directories(const pb::Request& request) {
+  const auto forget = [&](const pb::Name& name) {
+    directories_.erase(Name{name.dir(), name.name()});
+  };
+  if (request.has_rename()) {
+    forget(request.rename().from());
+    forget(request.rename().to());
+    return true;
+  }
+  if (request.remove().directory()) {
+    forget(request.remove().name());
+    return true;
+  }
+  const pb::AttrChange& change = request.set_attr().change();
+  if (!request.has_set_xattr() && !change.has_mode() && !change.has_uid() && !change.has_gid())
+    return false;
+  const uint64_t file =
+      request.has_set_xattr() ? request.set_xattr().file() : request.set_attr().file();
+  if (files_.find(FileId{file})) return false;  // Only regular files are open.
+  absl::erase_if(directories_, [file, now = scheduler_.now()](const auto& entry) {
+    const auto& [name, lease] = entry;
+    return name.first == file || lease.reply.file() == file || lease.until <= now;
+  });
+  return true;
+}
+
+Task Leases::suspend_for(const pb::Request& request) {
+  if (!may_change_attrs(request)) return [] {};
+  attrs_.clear();
+  const size_t of_directory = forget_directories(request) ? 1 : 0;
+  ++changes_;
+  directory_changes_ += of_directory;
+  return [this, of_directory] {
+    --changes_;
+    directory_changes_ -= of_directory;
+  };
+}
+
+}  // namespace warren
