@@ -211,7 +211,7 @@ void add_recovery_commands(CLI::App& parent, Command& chosen) {
   add_global(app, arguments->global);
   add_job(app, arguments->job);
   add_paths(app, "--stage", arguments->stages,
-            "What nodes were given as --stage [$TMPDIR/warren-UID]");
+            "Where the nodes' stages are [where the journal says]");
   add_path(app, "--state", arguments->state,
            "What the coordinator was given as --state [looked for]");
   add_path(app, "--to", arguments->to, "Save the unpublished files here, and change nothing else");

@@ -2,11 +2,13 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdlib>
 
 #include "cli/process/child.h"
+#include "warren/checksum.h"
 
 namespace warren {
 namespace {
@@ -18,6 +20,7 @@ struct Launcher {
   std::array<const char*, 3> job;
   const char* local_tasks;
   const char* hosts;
+  const char* key = "";
 };
 
 // The innermost comes first: mpirun and Flux may themselves run inside a step of Slurm.
@@ -27,7 +30,8 @@ constexpr std::array kLaunchers{
              "OMPI_COMM_WORLD_SIZE",
              {"PMIX_NAMESPACE", "", ""},
              "OMPI_COMM_WORLD_LOCAL_SIZE",
-             ""},
+             "",
+             "OMPI_MCA_orte_precondition_transports"},
     Launcher{
         "flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", {"FLUX_JOB_ID", "", ""}, "", "FLUX_JOB_NNODES"},
     Launcher{"hydra", "MPI_LOCALRANKID", "PMI_SIZE", {"", "", ""}, "MPI_LOCALNRANKS", ""},
@@ -62,6 +66,9 @@ std::optional<LaunchedTask> LaunchedTask::detect() {
       if (!variable(part).empty())
         task.job += (task.job.empty() ? launcher.name : "") + ("-" + variable(part));
     }
+    // Before version 5, Open MPI tells its jobs apart by 16 bits, and by this random key.
+    if (const std::string key = variable(launcher.key); !key.empty() && !task.job.empty())
+      task.job += fmt::format("-{:08x}", static_cast<uint32_t>(checksum(key)));
     std::replace_if(
         task.job.begin(), task.job.end(), [](unsigned char c) { return !absl::ascii_isalnum(c); },
         '-');
@@ -89,6 +96,10 @@ std::optional<Stamp> ask_slurm_for_end_time() {
   if (!answer || !answer->succeeded || !absl::SimpleAtoi(answer->output, &seconds))
     return std::nullopt;
   return Stamp(std::chrono::seconds(seconds));
+}
+
+bool is_batch_script_of_several_hosts() {
+  return number("SLURM_JOB_NUM_NODES") > 1U && !LaunchedTask::detect();
 }
 
 bool signals_whole_step(pid_t sender) {

@@ -24,6 +24,8 @@ std::string host_label();
 // When the Slurm job that this runs in must end. Before 23.02, only its controller can tell.
 // The earliest deadline of any node counts, so only the first host asks.
 std::optional<Stamp> ask_slurm_for_end_time();
+// Such a script runs on the first of them only.
+bool is_batch_script_of_several_hosts();
 // Slurm signals each process of a step itself, so passing a signal on would deliver it twice.
 bool signals_whole_step(pid_t sender);
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
 #include <mntent.h>
 #include <spawn.h>
 #include <sys/mount.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
@@ -82,6 +84,19 @@ void clear_stale_mount(const Path& path) {
     }
     detach_mount(point, true);
   }
+}
+
+bool is_remote(const Path& path) {
+  constexpr uint32_t kLustre = 0x0BD00BD0;
+  constexpr uint32_t kGpfs = 0x47504653;
+  constexpr uint32_t kBeeGfs = 0x19830326;
+  constexpr uint32_t kPanFs = 0xAAD7AAEA;
+  constexpr auto kRemote = std::to_array<uint32_t>(
+      {NFS_SUPER_MAGIC, CEPH_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, FUSE_SUPER_MAGIC,
+       kLustre, kGpfs, kBeeGfs, kPanFs});
+  struct statfs filesystem {};
+  return ::statfs(path.c_str(), &filesystem) == 0 &&
+         std::count(kRemote.begin(), kRemote.end(), static_cast<uint32_t>(filesystem.f_type)) > 0;
 }
 
 }  // namespace warren

@@ -11,15 +11,27 @@
 namespace warren {
 namespace {
 
+Path own_directory_in(const Path& parent) { return parent / fmt::format("warren-{}", ::geteuid()); }
+
+// Whether warren has chosen it, and so makes it on demand.
+bool is_own(const Path& base) {
+  return base == default_stage() || base == own_directory_in("/tmp");
+}
+
 // The highest directory that warren has made, and so may remove.
-Path top_of(const Path& base) { return base == default_stage() ? base : base / user_name(); }
+Path top_of(const Path& base) { return is_own(base) ? base : base / user_name(); }
 
 }  // namespace
 
 Path default_stage() {
   const char* tmpdir = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
-  return Path(tmpdir != nullptr && *tmpdir == '/' ? tmpdir : "/tmp") /
-         fmt::format("warren-{}", ::geteuid());
+  return own_directory_in(tmpdir != nullptr && *tmpdir == '/' ? tmpdir : "/tmp");
+}
+
+Path host_base() {
+  static const Path base =
+      is_remote(default_stage().parent_path()) ? own_directory_in("/tmp") : default_stage();
+  return base;
 }
 
 Path job_directory_in(const Path& base, const std::string& job) { return base / user_name() / job; }
@@ -28,7 +40,7 @@ PrivateDirectory::PrivateDirectory(const Path& base, const std::string& job,
                                    const std::string& name, const std::string& role)
     : base_(std::filesystem::absolute(base)), path_(job_directory_in(base_, job) / name) {
   std::error_code unreachable;
-  if (base_ != default_stage() && !std::filesystem::is_directory(base_, unreachable)) {
+  if (!is_own(base_) && !std::filesystem::is_directory(base_, unreachable)) {
     fail(ENOENT, fmt::format("{} is not a directory; create it, or give {} an existing one",
                              quote(base.native()), role));
   }
@@ -36,7 +48,7 @@ PrivateDirectory::PrivateDirectory(const Path& base, const std::string& job,
   constexpr int kAttempts = 10;
   for (int attempts = 1;; ++attempts) {
     const auto made = attempt([&] {
-      if (base_ == default_stage()) make_private_directory(base_);
+      if (is_own(base_)) make_private_directory(base_);
       make_private_directory(path_.parent_path().parent_path());
       make_private_directory(path_.parent_path());
       make_private_directory(path_);

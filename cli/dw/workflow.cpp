@@ -23,7 +23,6 @@ constexpr const char* kLeads = "leads";
 constexpr const char* kEnvironment = "environment";
 
 std::string state_name(const std::string& job) { return job + std::string(MeetingPlace::kSuffix); }
-// Mount points stay on the host even if the stage is shared.
 std::string mounts_name(const std::string& job) { return state_name(job) + "-mounts"; }
 
 Words lines_of(const Path& file) {
@@ -88,9 +87,9 @@ void Workflow::start(const Directives& directives, const Options& options) {
   for (const DirectiveLine& line : directives.lines) text += line.text + "\n";
   replace_file(state_.path() / kDirectives, text);
   make_private_directory(state_.path() / "stage");
-  remove_abandoned_directories(default_stage(), mounts_name(place_.job));
+  remove_abandoned_directories(host_base(), mounts_name(place_.job));
   // The same path on every host, since a job script passes its own $DW_JOB_name to all its tasks.
-  mounts_.emplace(default_stage(), mounts_name(place_.job),
+  mounts_.emplace(host_base(), mounts_name(place_.job),
                   place_.host == host_label() ? ".host" : place_.host, "TMPDIR");
   const JobKey key = JobKey::generate();
   key.save(mounts_->path() / "key");
@@ -189,7 +188,7 @@ void Workflow::stop() {
   for (Scratch& scratch : scratches_) try_to([&] { scratch.stop_coordinator(); });
   scratches_.clear();
   mounts_.reset();
-  remove_abandoned_directories(default_stage(), mounts_name(place_.job));
+  remove_abandoned_directories(host_base(), mounts_name(place_.job));
   outcome.or_throw();
 }
 
@@ -241,7 +240,7 @@ void Workflow::tear_down(bool discard, const Task& keep_going) {
 
 void Workflow::remove() {
   std::error_code none;
-  remove_abandoned_directories(default_stage(), mounts_name(place_.job));
+  remove_abandoned_directories(host_base(), mounts_name(place_.job));
   // First, so that no later attempt copies out what is half removed.
   std::filesystem::remove(state_.path() / kEnvironment, none);
   if (has(kLeads)) meeting_.remove();

@@ -14,7 +14,6 @@
 namespace warren {
 namespace {
 
-// Mount points and keys stay on the host even if the stage is shared.
 constexpr const char* kHostDir = ".host";
 constexpr const char* kTaskDirPrefix = ".run-";
 
@@ -22,7 +21,7 @@ constexpr const char* kTaskDirPrefix = ".run-";
 
 LocalJob::LocalJob(const RunArguments& arguments, const GlobalDir& global)
     : arguments_(arguments),
-      host_dir_(job_directory_in(default_stage(), arguments.node.job) / kHostDir),
+      host_dir_(job_directory_in(host_base(), arguments.node.job) / kHostDir),
       processes_(global.fd()) {
   for (unsigned i = 0; i < arguments.local_nodes; ++i)
     mounts_.push_back(host_dir_ / fmt::format("mount{}", i));
@@ -43,8 +42,8 @@ LocalJob::~LocalJob() {
 
 Path LocalJob::key_file(const JobKey& key) {
   if (!own_) {
-    own_.emplace(default_stage(), arguments_.node.job,
-                 kTaskDirPrefix + std::to_string(random_number()), "TMPDIR");
+    own_.emplace(host_base(), arguments_.node.job, kTaskDirPrefix + std::to_string(random_number()),
+                 "TMPDIR");
     key.save(own_->path() / "key");
   }
   return own_->path() / "key";
@@ -60,7 +59,7 @@ std::string LocalJob::start_coordinator(const std::string& listen, const JobKey&
 
 bool LocalJob::claim_host() {
   const auto claimed =
-      attempt([this] { host_.emplace(default_stage(), arguments_.node.job, kHostDir, "TMPDIR"); });
+      attempt([this] { host_.emplace(host_base(), arguments_.node.job, kHostDir, "TMPDIR"); });
   // The directory also vanishes when the last task to claim it ends.
   if (!claimed && claimed.error().errnum != EBUSY && claimed.error().errnum != ENOENT)
     claimed.or_throw();
@@ -125,7 +124,7 @@ void LocalJob::stop_nodes() {
 
 void LocalJob::remove_leftovers(const std::string& job) {
   for (const char* prefix : {kHostDir, kTaskDirPrefix})
-    remove_abandoned_directories(default_stage(), job, prefix);
+    remove_abandoned_directories(host_base(), job, prefix);
 }
 
 std::string LocalJob::recovery_advice() const {

@@ -294,6 +294,8 @@ int run_command(RunArguments arguments) {
   if (job.empty())
     fail(EINVAL, "this launcher does not name its job; give all tasks the same new --job");
   check_label("job id", job);
+  if (is_batch_script_of_several_hosts())
+    spdlog::warn("only this host of the job gets the mount; for all, use `srun warren run`");
   arguments.node.stage = std::filesystem::absolute(arguments.node.stage);
   return Run(arguments, task).run();
 }

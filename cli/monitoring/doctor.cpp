@@ -17,6 +17,7 @@
 #include "commands.h"
 #include "warren/global_dir.h"
 #include "warren/io_engine.h"
+#include "warren/mounts.h"
 #include "warren/node_service.h"
 #include "warren/private_directory.h"
 #include "warren/text.h"
@@ -64,7 +65,7 @@ Json check_fuse() {
   open_file("/dev/fuse", O_RDWR);
   if (::geteuid() != 0 && ::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
     fail(EPERM, "no_new_privs is set, which disarms the set-uid fusermount3");
-  const Trial trial(default_stage().parent_path());
+  const Trial trial(host_base().parent_path());
   const ProgramOutcome mounted =
       run_program({std::filesystem::read_symlink("/proc/self/exe"), "run", "--config", "/dev/null",
                    "--global", trial.path(), "--", "sh", "-c", R"(echo trial >"$WARREN_MOUNT/f")"});
@@ -100,13 +101,8 @@ Json check_stage(const Path& stage, std::optional<Size> capacity) {
                    "if that is not meant, give --stage a local disk; in /dev/shm, also set "
                    "RemoveIPC=no in logind.conf");
   }
-  constexpr long kLustre = 0x0BD00BD0;
-  constexpr long kGpfs = 0x47504653;
-  for (const long remote : {long{NFS_SUPER_MAGIC}, long{CEPH_SUPER_MAGIC}, kLustre, kGpfs}) {
-    if (usage.f_type == remote)
-      return warning(detail + ", but is remote, so writes wait for it",
-                     "give --stage a local disk");
-  }
+  if (is_remote(trial.path()))
+    return warning(detail + ", but is remote, so writes wait for it", "give --stage a local disk");
   return fine(detail);
 }
 

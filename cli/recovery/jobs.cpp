@@ -5,6 +5,7 @@
 #include "cli/control/node_client.h"
 #include "cli/dw/meeting_place.h"
 #include "commands.h"
+#include "remains.h"
 #include "warren/private_directory.h"
 #include "warren/recovery.h"
 #include "warren/text.h"
@@ -22,7 +23,7 @@ std::string describe(const GlobalDir& global, const Path& given, const std::stri
   for (const JobRemains::Node& node : remains->nodes()) {
     if (!node.is_needed) continue;
     hosts.push_back(quote(node.profile.host()));
-    stages.insert(Path(node.profile.stage_path()).parent_path().parent_path().parent_path());
+    stages.insert(stage_base_of(node.profile));
   }
   std::sort(hosts.begin(), hosts.end());
   hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());

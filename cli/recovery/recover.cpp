@@ -4,8 +4,10 @@
 #include <spdlog/spdlog.h>
 
 #include <list>
+#include <set>
 
 #include "cli/control/node_client.h"
+#include "cli/job/local_job.h"
 #include "cli/launcher.h"
 #include "cli/process/daemon.h"
 #include "cli/progress_bar.h"
@@ -120,6 +122,7 @@ class Recovery {
     });
     if (drained) {
       for (const Path& base : arguments_.stages) remove_abandoned_directories(base, arguments_.job);
+      LocalJob::remove_leftovers(arguments_.job);
     }
     spdlog::info("drained {}{}", format_size({status.drained_bytes() - drained_before}),
                  drained && losses.empty() && remains_.awaited().empty()
@@ -225,6 +228,17 @@ class Recovery {
   Losses unreadable_;
 };
 
+std::vector<Path> likely_stages(const GlobalDir& global, const std::string& job) {
+  std::set<Path> stages{default_stage()};
+  // What is wrong with the journal shows later, when its other copy has had its chance.
+  const auto journal = attempt([&] { return JobRemains::load(global, job, default_stage()); });
+  if (journal && *journal) {
+    for (const JobRemains::Node& node : (*journal)->nodes())
+      stages.insert(stage_base_of(node.profile));
+  }
+  return {stages.begin(), stages.end()};
+}
+
 void refuse_if_running(const GlobalDir& global, Remains& remains, const std::string& job) {
   const auto is_served = [](const FoundStage& stage) { return !try_lock(stage.dir / "lock"); };
   RunningJobs running(global);
@@ -266,8 +280,8 @@ std::string recover_command_line(const Path& global, const std::string& job,
 
 int recover_command(RecoverArguments arguments) {
   check_label("job id", arguments.job);
-  if (arguments.stages.empty()) arguments.stages.push_back(default_stage());
   const GlobalDir global(uncovered(arguments.global));
+  if (arguments.stages.empty()) arguments.stages = likely_stages(global, arguments.job);
   Remains remains(global, arguments);
   refuse_if_running(global, remains, arguments.job);
   if (!remains.has_journal()) {

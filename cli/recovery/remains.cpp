@@ -99,6 +99,10 @@ FindMissing Remains::missing_finder(Absence absence) {
   };
 }
 
+Path stage_base_of(const pb::Profile& node) {
+  return Path(node.stage_path()).parent_path().parent_path().parent_path();
+}
+
 std::string describe_unreadable(size_t records, const std::string& node) {
   return fmt::format("{} records too damaged to name their files (node {})", records, quote(node));
 }

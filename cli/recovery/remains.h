@@ -46,6 +46,9 @@ class Remains {
   std::map<NodeId, std::unique_ptr<StageArchive>> archives_;
 };
 
+// What the node was given as --stage.
+Path stage_base_of(const pb::Profile& node);
+
 std::string describe_unreadable(size_t records, const std::string& node);
 
 // Writes each of the files below `to`, whole. One with bytes missing gets a name that says so.

@@ -28,4 +28,7 @@ void detach_mount(const Path& point, bool even_if_busy);
 // Removes a mount that a killed node left at `path`.
 void clear_stale_mount(const Path& path);
 
+// Whether the path is on a kind of filesystem that other hosts may share. Any of FUSE may be.
+bool is_remote(const Path& path);
+
 }  // namespace warren

@@ -33,5 +33,8 @@ void remove_abandoned_directories(const Path& base, const std::string& job,
 
 // For stages and the coordinator's state, unless the user names a place. It is made on demand.
 Path default_stage();
+// For mount points and keys, which must stay on the host. It is the default stage, unless TMPDIR is
+// on shared storage.
+Path host_base();
 
 }  // namespace warren

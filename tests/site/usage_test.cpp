@@ -81,6 +81,41 @@ TEST_F(UsageTest, ARunThatIsKilledLeavesNoKeyBehind) {
   EXPECT_TRUE(holds(global() / "f", "data\n"));
 }
 
+TEST_F(UsageTest, RecoverFindsTheStagesByItself) {
+  start({.nodes = 2, .paused = true});
+  write_file(on(1) / "f", "data");
+  await_journal_on_global();
+  job().kill();
+  EXPECT_TRUE(succeeded(run(recover_command(job(), {}, {}))));
+  EXPECT_TRUE(holds(global() / "f", "data"));
+  job().expect_no_files_left();
+}
+
+// There, the hosts of a job would all wait for the one that has locked them.
+TEST_F(UsageTest, MountPointsAvoidASharedTmpdir) {
+  start({.nodes = 1});
+  Command command = run_script({}, R"(printf %s "$WARREN_MOUNT")");
+  *std::next(std::ranges::find(command.arguments, "--job")) = fmt::format("test-{}", getpid());
+  command.prepare = [tmp = on(0)] { setenv("TMPDIR", tmp.c_str(), 1); };
+  EXPECT_TRUE(must_run(command).starts_with(fmt::format("/tmp/warren-{}/", geteuid())));
+}
+
+// Open MPI 4 has only 65,536 names for its jobs.
+TEST_F(UsageTest, TwoLaunchesOfOneNameAreTwoJobs) {
+  const auto job_of = [&](const std::string& key) {
+    const Arguments environment = {"env", "OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_LOCAL_SIZE=2",
+                                   "PMIX_NAMESPACE=65537",
+                                   "OMPI_MCA_orte_precondition_transports=" + key};
+    const Arguments task =
+        warren_command({"run", "--global", global(), "--", "printenv", "WARREN_MOUNT"}).arguments;
+    Process second(Command{environment + Arguments{"OMPI_COMM_WORLD_RANK=1"} + task});
+    std::string mount = must_run({environment + Arguments{"OMPI_COMM_WORLD_RANK=0"} + task});
+    EXPECT_EQ(second.wait().out, mount);
+    return mount;
+  };
+  EXPECT_NE(job_of("1-1"), job_of("2-2"));
+}
+
 TEST_F(UsageTest, DataOnAnotherHostIsNotCalledLost) {
   REQUIRE_ROOT("to give the nodes host names");
   start({.nodes = 2, .paused = true, .prepare_host = take_host_name});
