@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -11,6 +10,7 @@
 #include "progress_bar.h"
 #include "rendezvous.h"
 #include "warren/checksum.h"
+#include "warren/descriptors.h"
 #include "warren/text.h"
 
 namespace warren {
@@ -32,8 +32,7 @@ class LaunchedTeam final : public CopyTeam {
   unsigned rank() const override { return task_.rank; }
   unsigned size() const override { return task_.tasks; }
   std::string endpoint_to_listen_on() const override {
-    if (!listen_.empty()) return listen_;
-    return fmt::format("tcp://{}:*", task_.on_one_host ? "127.0.0.1" : public_address());
+    return listen_.empty() ? listen_endpoint(task_.on_one_host) : listen_;
   }
 
   void announce(const Path& place, const Contact& contact) override {
@@ -136,10 +135,7 @@ void print_text(const CopySummary& summary, bool dry_run) {
 
 void prepare_process(const CopyArguments& arguments) {
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+  raise_descriptor_limit();
   if (::geteuid() == 0 && (arguments.uid || arguments.gid)) {
     check(::setgroups(0, nullptr), "cannot leave root's groups");
   }

@@ -1,10 +1,8 @@
 // The options of `cp` and `sync`. Those that dcp and dsync have keep their spellings.
 #include <absl/strings/ascii.h>
 
-#include <CLI/CLI.hpp>
-
 #include "copy_command.h"
-#include "warren/text.h"
+#include "options.h"
 
 namespace warren {
 namespace {
@@ -12,10 +10,16 @@ namespace {
 using Symlinks = CopyOptions::Symlinks;
 using Xattrs = CopyOptions::Xattrs;
 
+// mpiFileUtils reads 4MB as 4 MiB.
+std::string as_binary_size(std::string text) {
+  absl::AsciiStrToLower(&text);
+  if (text.ends_with('b') && !text.ends_with("ib")) text.pop_back();
+  return text;
+}
+
 class CopyParser {
  public:
-  CopyParser(CLI::App& parent, std::function<int()>& chosen, const std::string& name,
-             const std::string& help)
+  CopyParser(CLI::App& parent, Command& chosen, const std::string& name, const std::string& help)
       : app_(*parent.add_subcommand(name, help)) {
     app_.callback([&chosen, given = given_] {
       const size_t paths = given->paths.size();
@@ -35,8 +39,8 @@ class CopyParser {
     app_.add_flag_callback(
         "-a,--archive", [&options = options_] { options.preserve = options.hard_links = true; },
         "Both -p and -H");
-    add_path("-i,--input", options_.input_list, "FILE",
-             "Copy only what this list from dfind or dwalk names");
+    add_path(app_, "-i,--input", options_.input_list,
+             "Copy only what this list from dfind or dwalk names", "FILE");
     app_.add_option("-U,--uid", given_->uid, "Copy as this user")->type_name("UID");
     app_.add_option("-G,--gid", given_->gid, "Copy as this group")->type_name("GID");
     add_shared("-b,--bufsize", "-k,--chunksize", "--batch-files");
@@ -50,7 +54,7 @@ class CopyParser {
     app_.add_flag("-D,--delete", options_.delete_extras, "Delete what the source does not have");
     app_.add_flag("-c,--contents", options_.compare_contents,
                   "Compare bytes, rather than size and time");
-    add_path("--link-dest", options_.link_dest, "DIR", "Link to the files here that are unchanged");
+    add_path(app_, "--link-dest", options_.link_dest, "Link to the files here that are unchanged");
     add_shared("--bufsize", "--chunksize", "-b,--batch-files");
   }
 
@@ -68,24 +72,13 @@ class CopyParser {
         ->option_text("...");
   }
 
-  void add_path(const std::string& name, Path& path, const std::string& type,
-                const std::string& help) {
-    app_.add_option_function<std::string>(
-            name, [&path](const std::string& text) { path = text; }, help)
-        ->type_name(type);
-  }
-
-  // mpiFileUtils reads 4MB as 4 MiB.
-  void add_size(const std::string& name, Size& size, bool always_binary, const std::string& help) {
-    const auto set = [name, &size, always_binary](const std::string& text) {
-      std::string word = absl::AsciiStrToLower(text);
-      if (always_binary && word.ends_with('b') && !word.ends_with("ib")) word.pop_back();
-      const auto parsed = attempt([&] { return parse_size(word); });
-      if (!parsed) throw CLI::ValidationError(name, parsed.error().message);
-      if (*parsed == Size{}) throw CLI::ValidationError(name, "must be above zero");
-      size = *parsed;
+  CLI::Option* add_positive_size(const std::string& name, Size& size, const std::string& help) {
+    const auto set = [name, &size](Size given) {
+      if (given == Size{}) throw CLI::ValidationError(name, "must be above zero");
+      size = given;
     };
-    app_.add_option_function<std::string>(name, set, help)->type_name("SIZE");
+    add_size(app_, name, set, help);
+    return app_.get_options().back();
   }
 
   void add_ignored(const std::string& name) { app_.add_option(name)->expected(1)->group(""); }
@@ -95,14 +88,12 @@ class CopyParser {
                                                 {"non-lustre", Xattrs::non_lustre},
                                                 {"libattr", Xattrs::libattr},
                                                 {"all", Xattrs::all}};
-    app_.add_option_function<std::string>(
-            "-X,--xattrs",
-            [&options = options_, choices](const std::string& word) {
-              options.xattrs = choices.at(word);
-            },
-            "Which xattrs to copy [non-lustre]")
-        ->transform(CLI::IsMember(choices, CLI::ignore_case))
-        ->type_name("");
+    add_choice(
+        app_, "-X,--xattrs", {"all", "libattr", "non-lustre", "none"},
+        [&options = options_, choices](const std::string& word) {
+          options.xattrs = choices.at(word);
+        },
+        "Which xattrs to copy [non-lustre]");
     app_.add_flag_callback(
         "--no-acls", [&options = options_] { options.acls = false; }, "Leave ACLs out");
     CLI::Option* follow = app_.add_flag_callback(
@@ -119,10 +110,12 @@ class CopyParser {
     app_.add_flag("--dryrun,--dry-run", options_.dry_run, "Only list what would change");
     app_.add_flag("-s,--direct", options_.direct, "Bypass the page cache for every file");
     app_.add_flag("--open-noatime", options_.no_atime, "Leave the sources' access times alone");
-    add_size(buffer, options_.buffer_size, true, "Of one read or write of a large file [1M]");
-    add_size(chunk, options_.chunk_size, true, "Larger files are shared out in such pieces [4M]");
-    add_size("--rate", options_.rate, false,
-             "The most that each task copies in a second [unlimited]");
+    add_positive_size(buffer, options_.buffer_size, "Of one read or write of a large file [1M]")
+        ->transform(as_binary_size);
+    add_positive_size(chunk, options_.chunk_size, "Larger files are shared out in such pieces [4M]")
+        ->transform(as_binary_size);
+    add_positive_size("--rate", options_.rate,
+                      "The most that each task copies in a second [unlimited]");
     app_.add_option(batch, "Has no effect: there are no batches")
         ->expected(1)
         ->type_name("N")
@@ -148,7 +141,7 @@ class CopyParser {
 
 }  // namespace
 
-void add_copy_commands(CLI::App& app, std::function<int()>& chosen) {
+void add_copy_commands(CLI::App& app, Command& chosen) {
   CopyParser(app, chosen, "cp", "Copy files and trees in parallel, as dcp does").add_cp();
   CopyParser(app, chosen, "sync", "Make one tree mirror another, as dsync does").add_sync();
 }

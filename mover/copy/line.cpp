@@ -3,10 +3,7 @@
 namespace warren::copying {
 namespace {
 
-// A body is a piece of a message, and then one of these.
-constexpr char kMore = '+';
-constexpr char kLast = '.';
-constexpr size_t kPieceBytes = (1_MiB).bytes;
+constexpr Size kLargestPart = 1_MiB;
 
 }  // namespace
 
@@ -32,22 +29,17 @@ Line::Line(Scheduler& scheduler, unsigned own_rank, std::function<void(std::stri
       }) {}
 
 void Line::send(const msg::Message& message) {
-  const std::string bytes = message.SerializeAsString();
-  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
-    channel_.queue(bytes.substr(at, kPieceBytes) +
-                   (at + kPieceBytes < bytes.size() ? kMore : kLast));
-  }
+  MessageParts::split(message.SerializeAsString(), kLargestPart,
+                      [this](std::string part) { channel_.queue(std::move(part)); });
   channel_.flush();
 }
 
 std::vector<msg::Message> Line::receive(pb::Packet packet) {
   std::vector<msg::Message> messages;
   channel_.receive(packet);
-  for (const std::string& piece : packet.bodies()) {
-    if (piece.empty()) continue;
-    partial_.append(piece, 0, piece.size() - 1);
-    if (piece.back() == kMore) continue;
-    if (!messages.emplace_back().ParseFromString(std::exchange(partial_, {}))) messages.pop_back();
+  for (const std::string& part : packet.bodies()) {
+    const auto whole = parts_.add(part);
+    if (whole && !messages.emplace_back().ParseFromString(*whole)) messages.pop_back();
   }
   return messages;
 }

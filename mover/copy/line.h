@@ -2,6 +2,7 @@
 
 #include "copy.pb.h"
 #include "warren/channel.h"
+#include "warren/message_parts.h"
 
 namespace warren::copying {
 
@@ -26,7 +27,7 @@ class Line {
 
  private:
   Channel channel_;
-  std::string partial_;
+  MessageParts parts_;
 };
 
 }  // namespace warren::copying
