@@ -191,13 +191,15 @@ void place_as(Plan& plan, const Source& source, Path destination) {
       {parent_of(source.path), plan.home, destination.filename(), false, {{"", name}}});
 }
 
-// The same command finds the same log, whatever its options.
+// The same command finds the same log, whatever its options, and wherever a host has mounted them.
 std::string resume_log_name(const std::vector<Source>& sources, const Path& destination) {
   const auto spell = [](const Path& path) {
-    return std::filesystem::absolute(path).lexically_normal().native();
+    return std::filesystem::absolute(path).lexically_normal();
   };
-  uint64_t hash = checksum(spell(destination));
-  for (const Source& source : sources) hash = checksum(spell(source.path), hash);
+  const Path target = spell(destination);
+  uint64_t hash = checksum(target.filename().native());
+  for (const Source& source : sources)
+    hash = checksum(spell(source.path).lexically_relative(target).native(), hash);
   return fmt::format(".warren-resume-{:016x}", hash);
 }
 
