@@ -19,6 +19,12 @@ Size weight_of(const File& file) {
   return kOperationWeight * (1 + file.links.size()) + file.load();
 }
 
+Size bytes_in(const msg::Task& task) {
+  Size bytes;
+  for (const msg::Entry& entry : task.entries()) bytes += {entry.size()};
+  return bytes;
+}
+
 void add_entry(Work& work, const File& file) {
   msg::Entry& entry = *work.task->add_entries();
   entry.set_name(file.name);
@@ -62,6 +68,7 @@ void Backlog::add(Work work) {
     return;
   }
   operations_weight_ += work.weight;
+  if (work.task->kind() == msg::Task::LIST) return listings_.push_back(std::move(work));
   steps_.push_back(std::move(work));
 }
 
@@ -69,6 +76,19 @@ void Backlog::add_names(Work pattern, std::string names) {
   if (names.empty()) return;
   operations_weight_ += kLookWeight * std::count(names.begin(), names.end(), '\0');
   names_.push_back({std::move(pattern), std::move(names)});
+}
+
+void Backlog::add_whole_directory(const Hold& directory,
+                                  google::protobuf::RepeatedPtrField<msg::Entry>& entries) {
+  Work work = make_work(msg::Task::COPY, directory);
+  work.task->set_whole(true);
+  work.task->mutable_entries()->Swap(&entries);
+  const size_t files = work.task->entries_size();
+  work.weight += kOperationWeight * files + bytes_in(*work.task);
+  operations_weight_ += work.weight;
+  file_bytes_ += bytes_in(*work.task);
+  files_ += files;
+  whole_directories_.push_back(std::move(work));
 }
 
 void Backlog::add_file(const Hold& directory, File file) {
@@ -111,12 +131,28 @@ std::optional<Work> Backlog::take_operations(Size allowance, size_t files_per_ta
     steps_.pop_front();
     return work;
   }
-  const bool has_files = !directories_with_files_.empty();
-  const bool walks = walk_on && !names_.empty() && (walks_next_ || !has_files);
+  const bool has_files = !directories_with_files_.empty() || !whole_directories_.empty();
+  const bool walks =
+      walk_on && !(names_.empty() && listings_.empty()) && (walks_next_ || !has_files);
   walks_next_ = !walks;
-  if (walks) return cut_names(allowance, files_per_task * kLooksPerOperation);
+  if (walks && listings_.empty()) return cut_names(allowance, files_per_task * kLooksPerOperation);
+  if (walks) {
+    Work work = std::move(listings_.back());
+    listings_.pop_back();
+    return work;
+  }
+  // What cannot be cut goes first, and leaves the rest to even out the end.
+  if (!whole_directories_.empty()) return take_whole_directory();
   if (has_files) return cut_files(allowance, files_per_task);
   return std::nullopt;
+}
+
+Work Backlog::take_whole_directory() {
+  Work work = std::move(whole_directories_.front());
+  whole_directories_.pop_front();
+  file_bytes_ -= bytes_in(*work.task);
+  files_ -= work.task->entries_size();
+  return work;
 }
 
 Work Backlog::cut_names(Size allowance, size_t most) {

@@ -20,6 +20,9 @@ class Backlog {
   void add(Work work);
   // Tasks like `pattern` are to cover all of `names`.
   void add_names(Work pattern, std::string names);
+  // One COPY of all the entries, with their directory.
+  void add_whole_directory(const Hold& directory,
+                           google::protobuf::RepeatedPtrField<msg::Entry>& entries);
   void add_file(const Hold& directory, File file);
   void add_spans(msg::Task::Kind kind, const std::shared_ptr<LargeFile>& large);
   // Forgets the file's spans, and returns their length.
@@ -46,13 +49,17 @@ class Backlog {
   };
 
   std::optional<Work> take_operations(Size allowance, size_t files_per_task, bool walk_on);
+  Work take_whole_directory();
   Work cut_names(Size allowance, size_t most);
   Work cut_files(Size allowance, size_t most);
   Work cut_span(Size allowance);
 
   Size chunk_size_;
   std::deque<Work> steps_;
-  std::vector<Names> names_;  // Newest first, which keeps the walk's frontier small.
+  // These two go newest first, which keeps the walk's frontier small.
+  std::vector<Work> listings_;
+  std::vector<Names> names_;
+  std::deque<Work> whole_directories_;
   std::deque<Hold> directories_with_files_;
   std::deque<Spans> spans_;
   bool walks_next_ = true;

@@ -19,6 +19,14 @@ ChunkCopier::ChunkCopier(EventLoop& loop, Context& context, Throttle& throttle)
       piece_size_(std::min(context.plan.options.buffer_size, context.plan.options.chunk_size)),
       pump_(loop, [this] { pump(); }) {}
 
+void ChunkCopier::prepare() {
+  engine_ = IoEngine::create(loop_);
+  const size_t buffers = std::max(kFewestBuffers, kInFlight.bytes / piece_size_.bytes);
+  memory_ = allocate_buffer(piece_size_ * buffers);
+  for (size_t i = 0; i < buffers; ++i)
+    spare_buffers_.push_back(memory_.get() + i * piece_size_.bytes);
+}
+
 void ChunkCopier::open(Chunk& chunk) {
   chunk.source = open_large_source(chunk.site);
   // A direct read must not run into the end of the file.
@@ -26,10 +34,14 @@ void ChunkCopier::open(Chunk& chunk) {
   set_direct(chunk.source, whole_pages && chunk.site.options().direct);
   chunk.target = open_large_draft(chunk.site, O_WRONLY);
   chunk.direct = set_direct(chunk.target, true);
+  if (chunk.direct && whole_pages && !chunk.site.options().direct &&
+      !chunk.site.task().draft().sparse()) {
+    chunk.cached = CachedSpan::map(chunk.source, chunk.rest);
+  }
 }
 
 void ChunkCopier::copy(Site& site, Task done) {
-  if (!engine_) engine_ = IoEngine::create(loop_);
+  if (!engine_) prepare();
   const msg::Span& span = site.task().span();
   const auto chunk =
       std::make_shared<Chunk>(Chunk{site, std::move(done), {{span.begin()}, {span.end()}}});
@@ -44,11 +56,7 @@ void ChunkCopier::copy(Site& site, Task done) {
 
 // One piece at a time waits for the throttle, so that small files get their turn there.
 void ChunkCopier::pump() {
-  const size_t most_buffers = std::max(kFewestBuffers, kInFlight.bytes / piece_size_.bytes);
-  while (!ready_.empty() && !awaits_throttle_ &&
-         (!spare_buffers_.empty() || buffers_.size() < most_buffers)) {
-    if (spare_buffers_.empty())
-      spare_buffers_.push_back(buffers_.emplace_back(allocate_buffer(piece_size_)).get());
+  while (!ready_.empty() && !awaits_throttle_ && !spare_buffers_.empty()) {
     char* const buffer = spare_buffers_.back();
     spare_buffers_.pop_back();
     const ChunkPtr chunk = ready_.front();
@@ -67,6 +75,7 @@ void ChunkCopier::pump() {
 
 void ChunkCopier::read(const ChunkPtr& chunk, Range piece, char* buffer) {
   if (!chunk->result) return end_piece(chunk, buffer, {});
+  if (chunk->cached) return write(chunk, piece, buffer);
   engine_->read(chunk->source, piece.begin, {buffer, piece.length().bytes},
                 [=, this](const Result<Size>& got) {
                   if (!got) return end_piece(chunk, buffer, got.error());
@@ -85,6 +94,10 @@ void ChunkCopier::write(const ChunkPtr& chunk, Range piece, char* buffer) {
                                });
   }
   const Join join([=, this](const Result<void>& result) { end_piece(chunk, buffer, result); });
+  if (chunk->cached) {
+    engine_->write(chunk->target, piece.begin, chunk->cached->bytes(piece), join.part());
+    return join({});
+  }
   const bool holes = chunk->site.task().draft().sparse();
   for (const Bytes part : parts_to_write(buffer, piece.length(), holes, chunk->direct)) {
     engine_->write(chunk->target, piece.begin + Size{static_cast<uint64_t>(part.data() - buffer)},
@@ -104,8 +117,10 @@ void ChunkCopier::close(const ChunkPtr& chunk) {
   const auto work = [chunk] {
     const Fd source = std::move(chunk->source);
     const Fd target = std::move(chunk->target);
+    chunk->cached.reset();
     Site& site = chunk->site;
     site.guard(site.task().entries(0).name(), [&] {
+      if (!chunk->result && chunk->result.error().errnum == EFAULT) fail_as_changed();
       chunk->result.or_throw();
       // Whoever publishes the file can sync only what its own host has cached.
       site.volume().sync_file(target);

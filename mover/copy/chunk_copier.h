@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "cached_span.h"
 #include "contents.h"
 #include "site.h"
 #include "throttle.h"
@@ -25,11 +26,13 @@ class ChunkCopier {
     Fd source;
     Fd target;
     bool direct = false;
+    std::unique_ptr<CachedSpan> cached;  // Then nothing is read, and buffers only limit the writes.
     size_t pieces_out = 0;
     Result<void> result;
   };
   using ChunkPtr = std::shared_ptr<Chunk>;
 
+  void prepare();
   static void open(Chunk& chunk);
   void pump();
   void read(const ChunkPtr& chunk, Range piece, char* buffer);
@@ -41,7 +44,7 @@ class ChunkCopier {
   Context& context_;
   Throttle& throttle_;
   Size piece_size_;
-  std::vector<Buffer> buffers_;
+  Buffer memory_{nullptr, std::free};
   std::vector<char*> spare_buffers_;
   std::deque<ChunkPtr> ready_;
   bool awaits_throttle_ = false;

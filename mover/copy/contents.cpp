@@ -1,5 +1,6 @@
 #include "contents.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +12,7 @@ namespace warren::copying {
 namespace {
 
 constexpr Size kScratchSize = 256_KiB;
+constexpr Size kHugePage = 2_MiB;
 constexpr uint64_t kSectorBytes = 512;
 
 char* scratch(size_t which) {
@@ -40,8 +42,11 @@ bool is_zero(Bytes bytes) {
 }  // namespace
 
 Buffer allocate_buffer(Size size) {
-  Buffer buffer(static_cast<char*>(std::aligned_alloc(page_size().bytes, size.bytes)), std::free);
+  const Size unit = size >= kHugePage ? kHugePage : page_size();
+  const uint64_t bytes = Offset{size.bytes}.ceil(unit).bytes;
+  Buffer buffer(static_cast<char*>(std::aligned_alloc(unit.bytes, bytes)), std::free);
   if (!buffer) throw Failure(system_error(ENOMEM, "allocate a buffer"));
+  if (unit == kHugePage) ::madvise(buffer.get(), bytes, MADV_HUGEPAGE);
   return buffer;
 }
 

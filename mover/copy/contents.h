@@ -11,7 +11,7 @@ namespace warren::copying {
 // Reading, writing and comparing the bytes of files. All of these block, and throw Failure.
 
 using Buffer = std::unique_ptr<char, decltype(&std::free)>;
-// Aligned for direct I/O.
+// Aligned for direct I/O. A large one is of huge pages, which a disk takes in far fewer pieces.
 Buffer allocate_buffer(Size size);
 
 // False if the filesystem has no direct I/O.

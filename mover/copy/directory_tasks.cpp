@@ -5,25 +5,17 @@
 
 #include "names.h"
 #include "resume_log.h"
-#include "warren/global_dir.h"
+#include "whole_directory.h"
 
 namespace warren::copying {
 namespace {
 
+// On a local disk, so many names take less time to examine than to hand to another task.
+constexpr ptrdiff_t kFewNames = 512;
+
 using NameSet = absl::flat_hash_set<std::string_view, std::hash<std::string_view>>;
 
 const std::string& path_of(const Site& site) { return site.task().directory().path(); }
-
-// The directory that holds the task's, on the target's side, and its name there.
-std::pair<Fd, std::string> find_in_parent(const Site& site) {
-  const Path& root = site.root().target;
-  if (path_of(site).empty()) {
-    return {site.open_directory(root.has_parent_path() ? root.parent_path() : ".", "", false),
-            root.filename()};
-  }
-  return {site.open_directory(root, parent_path(path_of(site)), false),
-          std::string(last_name(path_of(site)))};
-}
 
 // Only a followed link, or a mount, can lead the walk back up or into its own copy.
 void refuse_loops(Site& site) {
@@ -49,11 +41,16 @@ void open_up(Site& site, const Status& status) {
   Inode(site.target(), false).set_mode((status.stx_mode & ALLPERMS) | S_IRWXU);
 }
 
-// Returns whether the directory was there already.
-bool make_target(Site& site) {
+bool are_few(const Site& site, const std::string& names) {
+  return site.context().is_local && std::ranges::count(names, '\0') <= kFewNames;
+}
+
+enum class Target { found, made, left_to_copy };
+
+Target make_target(Site& site, const std::string& names) {
   const bool is_root = path_of(site).empty();
-  if (is_root && !site.root().takes_attributes) return true;
-  const auto [parent, name] = find_in_parent(site);
+  if (is_root && !site.root().takes_attributes) return Target::found;
+  const auto [parent, name] = site.find_in_parent();
   const char* const at = name.empty() ? "." : name.c_str();
   const bool dry_run = site.options().dry_run;
   // Until it is finished it is private, since its mode means nothing without its owner.
@@ -61,7 +58,11 @@ bool make_target(Site& site) {
     site.await_lease();
     return dry_run ? 0 : ::mkdirat(parent.get(), at, S_IRWXU);
   };
-  auto existing = is_root || dry_run ? look_up(parent.get(), at, is_root) : std::nullopt;
+  auto existing = is_root || dry_run || site.context().is_local ? look_up(parent.get(), at, is_root)
+                                                                : std::nullopt;
+  if (!existing && !is_root && are_few(site, names) && offer_whole_directory(site, parent, names)) {
+    return Target::left_to_copy;
+  }
   if (!existing && make() != 0) {
     if (errno != EEXIST) check(-1, "make the directory");
     fresh_status(parent);
@@ -70,7 +71,7 @@ bool make_target(Site& site) {
   }
   if (existing && S_ISDIR(existing->stx_mode)) {
     open_up(site, *existing);
-    return true;
+    return Target::found;
   }
   if (existing) {
     if (!site.options().mirror) fail(ENOTDIR, "the target is not a directory; remove it first");
@@ -79,7 +80,7 @@ bool make_target(Site& site) {
     check(make(), "make the directory");
   }
   site.note_change("mkdir", "");
-  return false;
+  return Target::made;
 }
 
 std::string source_names(Site& site) {
@@ -119,11 +120,10 @@ void compare_listings(Site& site, const std::string& names) {
 }
 
 // What a file needs, if `other` in `directory` is to stand for it.
-msg::Entry::Need judge(Site& site, const char* name, const Status& source, const Fd& directory,
-                       const char* other_name, const Status& other, bool trust_times) {
+msg::Entry::Need judge(Site& site, const char* name, const Status& source, const Volume& volume,
+                       const Fd& directory, const char* other_name, const Status& other,
+                       bool trust_times) {
   if (type_of(source) != type_of(other)) return msg::Entry::COPYING;
-  const Volume& volume =
-      site.task().may_exist() ? site.volume() : site.context().volumes.target(directory, other);
   const bool same_time = volume.same_time(source.stx_mtime, other.stx_mtime);
   if (S_ISREG(source.stx_mode)) {
     if (source.stx_size != other.stx_size) return msg::Entry::COPYING;
@@ -151,11 +151,11 @@ bool can_borrow(Site& site, const char* name, const Status& source) {
   if (site.options().link_dest.empty() || !S_ISREG(source.stx_mode) || !site.link_dest())
     return false;
   const auto older = look_up(site.link_dest().get(), name);
-  return older &&
-         judge(site, name, source, site.link_dest(), name, *older, true) == msg::Entry::NOTHING;
+  return older && judge(site, name, source, site.context().volumes.target(site.link_dest(), *older),
+                        site.link_dest(), name, *older, true) == msg::Entry::NOTHING;
 }
 
-void examine(Site& site, const char* name) {
+void examine(Site& site, const char* name, bool may_exist) {
   const CopyOptions& options = site.options();
   const Status source = site.source_status(name);
   msg::Entry entry;
@@ -171,10 +171,10 @@ void examine(Site& site, const char* name) {
     }
     const std::string target_name = site.target_name(name);
     const auto target =
-        site.task().may_exist() ? look_up(site.target().get(), target_name.c_str()) : std::nullopt;
+        may_exist ? look_up(site.target().get(), target_name.c_str()) : std::nullopt;
     if (target && options.mirror) {
-      entry.set_need(judge(site, name, source, site.target(), target_name.c_str(), *target,
-                           !options.compare_contents));
+      entry.set_need(judge(site, name, source, site.volume(), site.target(), target_name.c_str(),
+                           *target, !options.compare_contents));
     } else if (target) {
       if (S_ISDIR(target->stx_mode)) fail(EISDIR, "the target is a directory; remove it first");
       entry.set_receipt(receipt_for(source, *target, site.plan().style()));
@@ -193,6 +193,46 @@ void examine(Site& site, const char* name) {
   *site.outcome().add_entries() = std::move(entry);
 }
 
+void examine_all(Site& site, const std::string& names, bool may_exist) {
+  site.source();
+  if (may_exist) site.target();
+  for_each_name(names, [&](std::string_view name) {
+    site.guard(name, [&] { examine(site, name.data(), may_exist); });
+  });
+}
+
+// The attributes of the task's directory on both sides.
+struct DirectoryAttributes {
+  explicit DirectoryAttributes(Site& site)
+      : source(site.context().rules.of_source({site.source(), false}, fresh_status(site.source()))),
+        target(site.context().rules.of_target({site.target(), false}, fresh_status(site.target()),
+                                              source)),
+        differ(!site.context().rules.match(source, target) ||
+               (site.options().preserve &&
+                !site.volume().same_time(source.status.stx_mtime, target.status.stx_mtime))) {}
+
+  Metadata source;
+  Metadata target;
+  bool differ;
+};
+
+// Does the work of three tasks for a directory that has not changed.
+void examine_at_once(Site& site, const std::string& names) {
+  msg::Outcome& outcome = site.outcome();
+  examine_all(site, names, true);
+  const auto is_right = attempt([&] {
+    return site.options().mirror && outcome.entries().empty() && outcome.errors().empty() &&
+           site.volume().kind() == Volume::Kind::local && !DirectoryAttributes(site).differ;
+  });
+  const bool is_unchanged = is_right && *is_right;
+  // A draft would have changed the directory's time.
+  if (!is_unchanged || site.options().delete_extras) compare_listings(site, names);
+  outcome.clear_fresh();
+  outcome.clear_present();
+  const bool is_finished = is_unchanged && outcome.extra().empty() && outcome.litter().empty();
+  outcome.set_stage(is_finished ? msg::Outcome::FINISHED : msg::Outcome::MADE);
+}
+
 void count_deletion(Site& site, std::string_view name) {
   if (site.task().litter()) return;
   site.outcome().set_deleted(site.outcome().deleted() + 1);
@@ -206,24 +246,25 @@ bool is_absent(const Error& error) { return error.errnum == ENOENT || error.errn
 void list_directory(Site& site) {
   refuse_loops(site);
   std::string names = source_names(site);
-  const auto existed = attempt([&] { return make_target(site); });
-  if (!existed && site.options().dry_run && is_absent(existed.error())) {
+  const auto target = attempt([&] { return make_target(site, names); });
+  if (!target && site.options().dry_run && is_absent(target.error())) {
     site.note_change("mkdir", "");  // As was its parent.
-  } else if (!existed) {
-    throw Failure(existed.error());
-  } else if (*existed) {
-    return compare_listings(site, names);
+  } else if (!target) {
+    throw Failure(target.error());
+  } else if (*target == Target::left_to_copy) {
+    return site.outcome().set_stage(msg::Outcome::WHOLE);
   }
-  site.outcome().set_fresh(std::move(names));
+  if (!target || *target == Target::made) {
+    site.outcome().set_fresh(std::move(names));
+  } else if (are_few(site, names)) {
+    return examine_at_once(site, names);
+  } else {
+    compare_listings(site, names);
+  }
+  site.outcome().set_stage(msg::Outcome::MADE);
 }
 
-void examine_names(Site& site) {
-  site.source();
-  if (site.task().may_exist()) site.target();
-  for_each_name(site.task().names(), [&](std::string_view name) {
-    site.guard(name, [&] { examine(site, name.data()); });
-  });
-}
+void examine_names(Site& site) { examine_all(site, site.task().names(), site.task().may_exist()); }
 
 void remove_names(Site& site) {
   fresh_status(site.target());
@@ -251,7 +292,7 @@ void empty_directory(Site& site) {
 }
 
 void remove_directory(Site& site) {
-  const auto [parent, name] = find_in_parent(site);
+  const auto [parent, name] = site.find_in_parent();
   site.await_lease();
   if (!site.options().dry_run && ::unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) != 0 &&
       errno != ENOENT) {
@@ -264,18 +305,13 @@ void finish_directory(Site& site) {
   const CopyOptions& options = site.options();
   if (options.dry_run && !attempt([&] { site.target(); })) return;
   if (!path_of(site).empty() || site.root().takes_attributes) {
-    const MetadataRules& rules = site.context().rules;
-    const Inode directory(site.target(), false);
-    const Metadata source = rules.of_source({site.source(), false}, fresh_status(site.source()));
-    const Metadata target = rules.of_target(directory, fresh_status(site.target()), source);
-    const bool same_time =
-        site.volume().same_time(source.status.stx_mtime, target.status.stx_mtime);
-    const bool differs = !rules.match(source, target) || (options.preserve && !same_time);
+    const auto [source, target, differs] = DirectoryAttributes(site);
     if (differs && options.dry_run) {
       site.note_change("update", "");
     } else if (differs) {
       site.await_lease();
-      const Result<void> applied = rules.apply(source, directory, target, true);
+      const Result<void> applied =
+          site.context().rules.apply(source, {site.target(), false}, target, true);
       // A plain copy may add to a directory of someone else's.
       if (options.preserve || target.status.stx_uid == ::geteuid())
         site.record_attributes("", applied);
@@ -283,7 +319,7 @@ void finish_directory(Site& site) {
   }
   if (options.dry_run) return;
   site.volume().sync_directory(site.target());
-  if (path_of(site).empty()) site.volume().sync_directory(find_in_parent(site).first);
+  if (path_of(site).empty()) site.volume().sync_directory(site.find_in_parent().first);
 }
 
 }  // namespace warren::copying

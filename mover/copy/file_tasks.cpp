@@ -7,6 +7,7 @@
 #include "names.h"
 #include "resume_log.h"
 #include "warren/global_dir.h"
+#include "whole_directory.h"
 
 namespace warren::copying {
 namespace {
@@ -51,7 +52,8 @@ void add_receipt(Site& site, Drafts& drafts, const Status& source, const Fd& dra
 }
 
 const std::string& name_draft(Site& site, Drafts::Draft& draft) {
-  return draft.name = draft_name(site.target_name(draft.entry->name()));
+  const std::string& name = draft.entry->name();
+  return draft.name = site.task().whole() ? name : draft_name(site.target_name(name));
 }
 
 void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
@@ -62,7 +64,7 @@ void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
   if (!S_ISREG(status.stx_mode)) fail_as_changed();
   const Metadata wanted = rules.of_source({source, true}, status);
   const mode_t mode = rules.first_mode(wanted, site.target_status(), site.target_gives_acls());
-  if (site.volume().kind() == Volume::Kind::local) {
+  if (site.volume().kind() == Volume::Kind::local && !site.task().whole()) {
     made.nameless = NamelessFile::create(site.context().nameless, site.target(), mode);
   }
   const Fd named = made.nameless ? Fd() : create_file(site, name_draft(site, made), mode);
@@ -157,6 +159,7 @@ void put_in_place(Site& site, const Fd& directory, const std::string& draft,
 }
 
 void make_links(Site& site, const msg::Entry& entry, bool is_new) {
+  if (entry.links().empty()) return;
   const std::string name = site.target_name(entry.name());
   for (const msg::Place& link : entry.links()) {
     const std::string link_name(last_name(link.path()));
@@ -251,6 +254,7 @@ void copy_entry(Site& site, const msg::Entry& entry, Drafts& drafts) {
 
 void copy_entries(Site& site, Drafts& drafts) {
   site.source();
+  if (site.task().whole()) drafts.directory = begin_whole_directory(site);
   if (!site.options().dry_run) drafts.volume = &site.volume();
   for (const msg::Entry& entry : site.task().entries()) {
     site.guard(entry.name(), [&] { copy_entry(site, entry, drafts); });
@@ -336,6 +340,12 @@ void seal_large_draft(Site& site, Drafts& drafts) {
 }
 
 void publish(Site& site, Drafts& drafts, const Result<void>& synced) {
+  if (site.task().whole()) {
+    synced.or_throw();
+    if (!publish_whole_directory(site, drafts.directory)) return;
+    for (const Drafts::Draft& draft : drafts.files) count_published(site, draft);
+    return site.outcome().set_stage(msg::Outcome::MADE);
+  }
   for (Drafts::Draft& draft : drafts.files) {
     const bool published = site.guard(draft.entry->name(), [&] {
       synced.or_throw();

@@ -14,7 +14,10 @@ struct Drafts {
     std::unique_ptr<NamelessFile> nameless;  // Then `name` is empty.
   };
 
+  bool empty() const { return files.empty() && directory.empty(); }
+
   std::vector<Draft> files;
+  std::string directory;  // If the files have their own names already, in this hidden directory.
   std::vector<uint64_t> receipts;
   Volume* volume = nullptr;
 };

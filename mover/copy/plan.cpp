@@ -16,6 +16,8 @@
 namespace warren::copying {
 namespace {
 
+// Of the meaning of copy.proto. Tasks that differ in it must not work together.
+constexpr uint64_t kProtocolVersion = 2;
 constexpr Size kLargestChunk = 1024_GiB;
 constexpr Size kSmallestBuffer = 64_KiB;
 constexpr Size kLargestBuffer = 64_MiB;
@@ -224,8 +226,9 @@ void check_options(CopyOptions& options) {
 
 uint64_t fingerprint_of(const Plan& plan, const std::vector<Source>& sources) {
   const CopyOptions& options = plan.options;
-  uint64_t hash = digest({plan.style(), options.mirror, options.verify, options.compare_contents,
-                          options.delete_extras, checksum(options.link_dest.native())});
+  uint64_t hash = digest({kProtocolVersion, plan.style(), options.mirror, options.verify,
+                          options.compare_contents, options.delete_extras,
+                          checksum(options.link_dest.native())});
   for (const Source& source : sources) hash = digest({hash, source.status.stx_ino});
   for (const Root& root : plan.roots) hash = checksum(root.new_name, hash);
   return hash;

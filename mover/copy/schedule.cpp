@@ -81,6 +81,9 @@ void Schedule::on_done(const Work& work, msg::Outcome& outcome) {
       return on_listed(work, outcome);
     case msg::Task::EXAMINE:
       return on_examined(work, outcome);
+    case msg::Task::COPY:
+      if (work.task->whole()) on_whole_copied(work.directory, outcome);
+      return;
     case msg::Task::CREATE:
       return on_created(work.large, outcome);
     case msg::Task::CHUNK:
@@ -109,6 +112,7 @@ void Schedule::on_done(const Work& work, msg::Outcome& outcome) {
 void Schedule::on_lost(Work work) {
   const msg::Task::Kind kind = work.task->kind();
   if (kind == msg::Task::FLUSH) return;
+  if (work.task->whole()) return list_again(work.directory);
   if (kind == msg::Task::COPY || work.large) work.directory->littered = true;
   for (const Hold& directory : work.linked) directory->littered = true;
   if (lane_of(*work.task) == Lane::chunks && (work.large->failed || work.large->differs)) {
@@ -119,13 +123,17 @@ void Schedule::on_lost(Work work) {
 
 void Schedule::on_listed(const Work& work, msg::Outcome& outcome) {
   const Hold& directory = work.directory;
-  if (!outcome.errors().empty()) {
+  const msg::Outcome::Stage stage = outcome.stage();
+  if (stage == msg::Outcome::UNKNOWN || stage == msg::Outcome::FINISHED)
     directory->fate = Fate::leave;
-    return;
-  }
-  if (directory->parent || plan_.roots.at(directory->place.root()).takes_attributes) {
+  if (stage == msg::Outcome::UNKNOWN) return;
+  if (work.walk &&
+      (directory->parent || plan_.roots.at(directory->place.root()).takes_attributes)) {
     ++summary_.directories;
   }
+  if (stage == msg::Outcome::WHOLE)
+    return backlog_.add_whole_directory(directory, *outcome.mutable_entries());
+  on_examined(work, outcome);
   for (const bool may_exist : {true, false}) {
     Work pattern = Backlog::make_work(msg::Task::EXAMINE, directory);
     pattern.task->set_may_exist(may_exist);
@@ -136,6 +144,19 @@ void Schedule::on_listed(const Work& work, msg::Outcome& outcome) {
   remove(directory, std::move(*outcome.mutable_litter()), true);
   if (!outcome.extra().empty())
     extras_.emplace_back(directory, std::move(*outcome.mutable_extra()));
+}
+
+// For a whole directory that may or may not have got its name.
+void Schedule::list_again(const Hold& directory) {
+  directory->parent->littered = true;
+  backlog_.add(Backlog::make_work(msg::Task::LIST, directory));
+}
+
+void Schedule::on_whole_copied(const Hold& directory, const msg::Outcome& outcome) {
+  if (outcome.stage() == msg::Outcome::MADE) return;
+  if (outcome.errors().empty()) return list_again(directory);
+  directory->parent->littered = true;
+  directory->fate = Fate::leave;
 }
 
 void Schedule::on_examined(const Work& work, msg::Outcome& outcome) {

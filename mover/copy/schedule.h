@@ -34,6 +34,8 @@ class Schedule {
   void remove(const Hold& directory, std::string names, bool litter);
   void conclude(Directory directory);
   void on_listed(const Work& work, msg::Outcome& outcome);
+  void list_again(const Hold& directory);
+  void on_whole_copied(const Hold& directory, const msg::Outcome& outcome);
   void on_examined(const Work& work, msg::Outcome& outcome);
   void on_file(const Hold& directory, File file);
   void begin(const Large& large);

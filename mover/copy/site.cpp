@@ -2,9 +2,18 @@
 
 #include <fmt/format.h>
 
+#include "names.h"
+#include "warren/global_dir.h"
 #include "warren/text.h"
 
 namespace warren::copying {
+
+bool copies_locally(const Plan& plan) {
+  const auto is_local = [](const Path& path) {
+    return kind_of_volume(open_file(path, O_PATH)) == Volume::Kind::local;
+  };
+  return is_local(plan.home) && is_local(plan.roots[0].source);
+}
 
 const Fd& Site::source() {
   if (!source_) {
@@ -16,6 +25,16 @@ const Fd& Site::source() {
 const Fd& Site::target() {
   if (!target_) target_ = open_directory(root().target, task_.directory().path(), false);
   return target_;
+}
+
+std::pair<Fd, std::string> Site::find_in_parent() const {
+  const Path& top = root().target;
+  const std::string& path = task_.directory().path();
+  if (path.empty()) {
+    return {open_directory(top.has_parent_path() ? top.parent_path() : ".", "", false),
+            top.filename()};
+  }
+  return {open_directory(top, parent_path(path), false), std::string(last_name(path))};
 }
 
 const Status& Site::target_status() {

@@ -9,12 +9,20 @@
 
 namespace warren::copying {
 
+// Over a network the calls mostly wait. Between local disks they mostly compute.
+bool copies_locally(const Plan& plan);
+
 // What the threads of one worker share.
 struct Context {
   Context(const Plan& its_plan, Instant lease_end)
-      : plan(its_plan), rules(plan.options), volumes(plan.roots[0].source), lease(lease_end) {}
+      : plan(its_plan),
+        is_local(copies_locally(plan)),
+        rules(plan.options),
+        volumes(plan.roots[0].source),
+        lease(lease_end) {}
 
   const Plan& plan;
+  const bool is_local;
   const MetadataRules rules;
   Volumes volumes;
   NameCache names;
@@ -40,6 +48,9 @@ class Site {
   }
   const Fd& source();
   const Fd& target();
+  void use_as_target(Fd directory) { target_ = std::move(directory); }
+  // The directory that holds the task's, on the target's side, and its name there.
+  std::pair<Fd, std::string> find_in_parent() const;
   const Status& target_status();
   Volume& volume();
   bool target_gives_acls();

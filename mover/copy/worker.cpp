@@ -15,12 +15,8 @@ constexpr Duration kLull = 2ms;
 // Tasks beyond the threads, which cover the trip to the leader.
 constexpr unsigned kTasksInReserve = 4;
 
-// Over a network the calls mostly wait, so many run at once. On a local disk they mostly compute.
-msg::Capacity capacity_for(const Plan& plan) {
-  const auto is_local = [](const Path& path) {
-    return kind_of_volume(open_file(path, O_PATH)) == Volume::Kind::local;
-  };
-  const bool local = is_local(plan.home) && is_local(plan.roots[0].source);
+// Calls that mostly wait run many at once.
+msg::Capacity capacity_for(bool local) {
   msg::Capacity capacity;
   capacity.set_tasks((local ? std::clamp(2 * std::thread::hardware_concurrency(), 4U, 16U) : 64) +
                      kTasksInReserve);
@@ -77,7 +73,7 @@ Worker::Worker(EventLoop& loop, const Plan& plan, Instant lease_end, Reports rep
     : loop_(loop),
       context_(plan, lease_end),
       reports_(std::move(reports)),
-      capacity_(capacity_for(plan)),
+      capacity_(capacity_for(context_.is_local)),
       throttle_(loop, plan.options.dry_run ? Size{} : plan.options.rate),
       chunks_(loop, context_, throttle_),
       sync_alarm_(loop, [this] { consider_sync(); }),
@@ -121,7 +117,7 @@ void Worker::on_thread(const JobPtr& job, std::function<void(Site&)> work, Task 
 
 void Worker::on_performed(const JobPtr& job) {
   if (job->task->kind() == msg::Task::COPY && --writing_ == 0) sync_alarm_.ring_within(kLull);
-  if (job->drafts.files.empty()) return finish(job);
+  if (job->drafts.empty()) return finish(job);
   msg::Written written;
   written.set_task(job->task->id());
   written.mutable_receipts()->Add(job->drafts.receipts.begin(), job->drafts.receipts.end());

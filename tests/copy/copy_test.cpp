@@ -63,11 +63,12 @@ void CopyTest::expect_refusal(const Arguments& arguments, std::string_view why) 
 std::map<Path, ino_t> CopyTest::finished_files(const Path& directory) const {
   std::map<Path, ino_t> files;
   if (!present(at(directory))) return files;
-  for (const auto& entry : fs::recursive_directory_iterator(at(directory))) {
-    if (entry.path().filename().native().starts_with(".warren-") || entry.is_symlink() ||
-        !entry.is_regular_file())
-      continue;
-    files[entry.path().lexically_relative(at(directory))] = status_of(entry).st_ino;
+  for (fs::recursive_directory_iterator entry(at(directory)); entry != end(entry); ++entry) {
+    if (entry->path().filename().native().starts_with(".warren-")) {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_symlink() && entry->is_regular_file()) {
+      files[entry->path().lexically_relative(at(directory))] = status_of(*entry).st_ino;
+    }
   }
   return files;
 }

@@ -112,6 +112,7 @@ class Model {
     outcome.set_bytes(task.span().end() - task.span().begin());
     for_each_page(task, [](Page& page) { page = Page::written; });
     if (task.kind() == msg::Task::LIST) {
+      outcome.set_stage(msg::Outcome::MADE);
       for (const auto& [name, size] : sizes_) add_name(*outcome.mutable_fresh(), name);
     }
     for_each_name(task.names(), [&](std::string_view name) {

@@ -41,6 +41,46 @@ TEST_P(RandomTreeTest, MirrorsAfterAKillAndARerun) {
   for (const auto& [path, number] : finished) EXPECT_EQ(inode("dst" / path), number) << path;
 }
 
+// The rate holds the directory's one task back, after the walk has found it missing.
+TEST_F(SyncTest, ANewDirectoryMayBeMadeBySomeoneElseMeanwhile) {
+  script("mkdir src/d; : >src/first");
+  write_file(at("src/d/f"), pattern(1, kMiB));
+  Process sync(command({"sync", "--rate", "1M", "src", "dst"}));
+  await("the first file", [&] { return present(at("dst/first")); });
+  script("mkdir -p dst/d; echo theirs >dst/d/theirs");
+  ASSERT_TRUE(succeeded(sync.wait()));
+  EXPECT_EQ(list(at("dst")), (Names{"d", "first"}));
+  EXPECT_EQ(list(at("dst/d")), (Names{"f", "theirs"}));
+  EXPECT_TRUE(holds(at("dst/d/f"), pattern(1, kMiB)));
+}
+
+// A large file's draft lasts long enough to be caught, and has the name that a directory's would.
+TEST_F(SyncTest, RemovesTheDraftOfADirectoryAfterAKill) {
+  write_file(at("src/d"), pattern(1, 8 * kMiB));
+  fs::create_directory(at("dst"));
+  Process first(command({"sync", "--rate", "1K", "src", "dst"}));
+  await("the draft", [&] { return !list(at("dst")).empty(); });
+  first.stop(SIGKILL);
+  script("for d in src/d dst/.warren-*; do rm $d; mkdir $d; echo $d >$d/f; done");
+  copy({"sync", "src", "dst"});
+  EXPECT_TRUE(mirrors());
+}
+
+TEST_F(SyncTest, ALargeFileThatShrinksInMidCopyIsAnError) {
+  write_file(at("src/large"), pattern(1, 8 * kMiB));
+  fs::create_directory(at("dst"));
+  Process sync(command({"sync", "--rate", "4M", "--progress", "0", "src", "dst"}));
+  await("the first bytes", [&] {
+    const Names drafts = list(at("dst"));
+    return !drafts.empty() && read_file(at("dst") / *drafts.begin()).starts_with(pattern(1, kKiB));
+  });
+  fs::resize_file(at("src/large"), 0);
+  const Outcome outcome = sync.wait();
+  EXPECT_TRUE(exited_with(outcome, 1));
+  EXPECT_TRUE(contains(outcome.err, "changed while it was read"));
+  EXPECT_EQ(list(at("dst")), Names{});
+}
+
 TEST_F(SyncTest, CopiesAndDeletesPathsLongerThanPathMax) {
   const std::string descend = "for i in $(seq 30); do mkdir -p $name; cd -P $name; done; ";
   const std::string name = "name=" + std::string(200, 'n') + "; ";

@@ -30,6 +30,11 @@ class TeamTest : public CopyTest {
 
   void make_slow_source() const {
     for (int i = 0; i < 40; ++i) write_file(at("src") / std::to_string(i), pattern(i, 100 * kKiB));
+    for (int i = 0; i < 8; ++i) {
+      const Path directory = at("src") / ("d" + std::to_string(i));
+      fs::create_directory(directory);
+      write_file(directory / "f", pattern(i, 300 * kKiB));
+    }
     write_file(at("src/large"), pattern(99, 32 * kMiB + 5));
   }
 };
