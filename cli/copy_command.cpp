@@ -7,6 +7,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "cli/process/account.h"
 #include "progress_bar.h"
 #include "rendezvous.h"
 #include "warren/checksum.h"
@@ -32,7 +33,7 @@ class LaunchedTeam final : public CopyTeam {
   unsigned rank() const override { return task_.rank; }
   unsigned size() const override { return task_.tasks; }
   std::string endpoint_to_listen_on() const override {
-    return listen_.empty() ? listen_endpoint(task_.on_one_host) : listen_;
+    return listen_endpoint(task_.on_one_host, listen_);
   }
 
   void announce(const Path& place, const Contact& contact) override {
@@ -133,11 +134,18 @@ void print_text(const CopySummary& summary, bool dry_run) {
   spdlog::info("{}", text);
 }
 
+gid_t primary_group(uid_t user) {
+  const auto account = attempt([&] { return Account::find(std::to_string(user)); });
+  if (!account) fail(EINVAL, fmt::format("user {} has no group of its own; give --gid too", user));
+  return account->gid;
+}
+
 void prepare_process(const CopyArguments& arguments) {
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   raise_descriptor_limit();
   if (::geteuid() == 0 && (arguments.uid || arguments.gid)) {
     check(::setgroups(0, nullptr), "cannot leave root's groups");
+    if (!arguments.gid) check(::setgid(primary_group(*arguments.uid)), "cannot leave root's group");
   }
   if (arguments.gid) check(::setgid(*arguments.gid), "cannot use --gid");
   if (arguments.uid) check(::setuid(*arguments.uid), "cannot use --uid");

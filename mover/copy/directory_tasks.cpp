@@ -32,6 +32,19 @@ void refuse_loops(Site& site) {
   }
 }
 
+// What the link leads to would count as an extra, and be deleted before it is copied.
+void refuse_link_into_destination(Site& site, const char* name) {
+  const auto link = look_up(site.source().get(), name);
+  if (!link || !S_ISLNK(link->stx_mode)) return;
+  const auto target = look_up(AT_FDCWD, site.root().target.c_str(), true);
+  std::error_code unreachable;
+  for (Path above = canonical(site.source().path() / name, unreachable);
+       target && above.has_relative_path(); above = above.parent_path()) {
+    if (const auto found = look_up(AT_FDCWD, above.c_str()); found && same_inode(*found, *target))
+      fail(ELOOP, "it leads into the destination, where --delete would remove it; move that away");
+  }
+}
+
 // An earlier copy may have left the directory read-only, as its source is. FINISH closes it again.
 void open_up(Site& site, const Status& status) {
   if ((status.stx_mode & S_IRWXU) == S_IRWXU || status.stx_uid != ::geteuid() || ::geteuid() == 0 ||
@@ -157,6 +170,8 @@ bool can_borrow(Site& site, const char* name, const Status& source) {
 
 void examine(Site& site, const char* name, bool may_exist) {
   const CopyOptions& options = site.options();
+  if (options.delete_extras && site.plan().follows_links())
+    refuse_link_into_destination(site, name);
   const Status source = site.source_status(name);
   msg::Entry entry;
   entry.set_need(msg::Entry::COPYING);

@@ -37,17 +37,19 @@ Fd create_file(Site& site, const std::string& name, mode_t mode) {
                  mode);
 }
 
-void give_attributes(Site& site, const msg::Entry& entry, const Metadata& source, const Inode& file,
+// False if the file lacks one. It is then not finished, and the next run must say so again.
+bool give_attributes(Site& site, const msg::Entry& entry, const Metadata& source, const Inode& file,
                      const Status& status) {
   const MetadataRules& rules = site.context().rules;
   const Metadata target =
       site.target_gives_acls() ? rules.of_target(file, status, source) : Metadata{status};
+  const int errors = site.outcome().errors_size();
   site.record_attributes(entry.name(), rules.apply(source, file, target, true));
+  return site.outcome().errors_size() == errors;
 }
 
 void add_receipt(Site& site, Drafts& drafts, const Status& source, const Fd& draft) {
-  // A file that lacks some attribute is not finished, and the next run must say so again.
-  if (site.plan().resume_log.empty() || !site.outcome().errors().empty()) return;
+  if (site.plan().resume_log.empty()) return;
   drafts.receipts.push_back(receipt_for(source, fresh_status(draft), site.plan().style()));
 }
 
@@ -60,7 +62,7 @@ void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
   const msg::Entry& entry = *made.entry;
   const MetadataRules& rules = site.context().rules;
   const Fd source = site.open_source(entry.name().c_str());
-  const Status status = cached_status(source);
+  const Status status = status_at_open(source);
   if (!S_ISREG(status.stx_mode)) fail_as_changed();
   const Metadata wanted = rules.of_source({source, true}, status);
   const mode_t mode = rules.first_mode(wanted, site.target_status(), site.target_gives_acls());
@@ -73,9 +75,10 @@ void write_regular(Site& site, Drafts::Draft& made, Drafts& drafts) {
   if (site.options().verify && !same_contents(source, draft, whole(status), true))
     fail_verification();
   if (version_of(fresh_status(source)) != version_of(status)) fail_as_changed();
-  give_attributes(site, entry, wanted, {draft, true}, cached_status(draft));
+  const bool is_finished =
+      give_attributes(site, entry, wanted, {draft, true}, cached_status(draft));
   site.volume().sync_file(draft);
-  add_receipt(site, drafts, status, draft);
+  if (is_finished) add_receipt(site, drafts, status, draft);
   site.outcome().set_bytes(site.outcome().bytes() + status.stx_size);
 }
 
@@ -99,8 +102,8 @@ void write_special(Site& site, Drafts::Draft& made, Drafts& drafts) {
                         makedev(wanted.status.stx_rdev_major, wanted.status.stx_rdev_minor)),
         "create");
   const Fd draft = open_inode(site.target(), name);
-  give_attributes(site, entry, wanted, {draft, false}, cached_status(draft));
-  add_receipt(site, drafts, wanted.status, draft);
+  if (give_attributes(site, entry, wanted, {draft, false}, cached_status(draft)))
+    add_receipt(site, drafts, wanted.status, draft);
 }
 
 // False if the file cannot come from --link-dest after all, as on another filesystem.
@@ -264,7 +267,7 @@ void copy_entries(Site& site, Drafts& drafts) {
 void create_large_draft(Site& site) {
   const std::string& name = site.task().entries(0).name();
   const Fd source = site.open_source(name.c_str());
-  const Status status = cached_status(source);
+  const Status status = status_at_open(source);
   if (!S_ISREG(status.stx_mode)) fail_as_changed();
   msg::Draft& draft = *site.outcome().mutable_draft();
   draft.set_name(draft_name(site.target_name(name)));
@@ -291,7 +294,7 @@ void create_large_draft(Site& site) {
 Fd open_large_source(Site& site) {
   Fd source = site.open_source(site.task().entries(0).name().c_str());
   if (site.task().has_draft() &&
-      version_of(cached_status(source)) != site.task().draft().source_version()) {
+      version_of(status_at_open(source)) != site.task().draft().source_version()) {
     fail_as_changed();
   }
   return source;
@@ -333,9 +336,9 @@ void seal_large_draft(Site& site, Drafts& drafts) {
   const Status status = fresh_status(file);
   if (status.stx_size != draft.size())
     check(::ftruncate(file.get(), static_cast<off_t>(draft.size())), "truncate");
-  give_attributes(site, entry, wanted, {file, true}, status);
+  const bool is_finished = give_attributes(site, entry, wanted, {file, true}, status);
   check(::fsync(file.get()), "sync");
-  add_receipt(site, drafts, wanted.status, file);
+  if (is_finished) add_receipt(site, drafts, wanted.status, file);
   drafts.files.push_back({&entry, draft.name()});
 }
 

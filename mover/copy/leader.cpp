@@ -15,7 +15,7 @@ Leader::Leader(EventLoop& loop, const Plan& plan, Send send)
     : loop_(loop),
       plan_(plan),
       send_(std::move(send)),
-      log_(plan.resume_log),
+      log_(plan.resume_log, plan.roots[0].target),
       dispatcher_(plan, log_.read()),
       worker_(loop, plan, Instant::max(),
               {[this](const msg::Written& written) { on_written(kOwnWorker, written); },

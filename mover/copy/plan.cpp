@@ -8,6 +8,7 @@
 #include "input_list.h"
 #include "name_cache.h"
 #include "names.h"
+#include "resume_log.h"
 #include "status.h"
 #include "warren/checksum.h"
 #include "warren/protocol.h"
@@ -205,11 +206,6 @@ std::string resume_log_name(const std::vector<Source>& sources, const Path& dest
   return fmt::format(".warren-resume-{:016x}", hash);
 }
 
-bool is_own_file(const Path& path) {
-  const auto status = attempt([&] { return look_up(AT_FDCWD, path.c_str(), false); });
-  return status && *status && S_ISREG((*status)->stx_mode) && (*status)->stx_uid == ::geteuid();
-}
-
 void check_options(CopyOptions& options) {
   const auto round_up = [](Size size, Size unit) { return Offset{size.bytes}.ceil(unit).bytes; };
   // Chunks are whole pages on any host, so that no page has two writers.
@@ -275,7 +271,7 @@ Plan make_plan(const std::vector<Path>& sources, const Path& destination, CopyOp
   const auto existing = look_at(target, true, "a destination");
   const std::string log = resume_log_name(found, target);
   // A directory that an interrupted run made is the copy, and not a place to copy into.
-  const bool resumes = found.size() == 1 && is_own_file(parent_of(target) / log) &&
+  const bool resumes = found.size() == 1 && is_own_log(parent_of(target) / log, target) &&
                        target.filename() != "." && !plan.options.mirror;
   if (existing && S_ISDIR(existing->stx_mode) && !resumes) {
     place_inside(plan, found, target);

@@ -15,14 +15,24 @@ uint64_t receipt_for(const Status& source, const Status& target, uint64_t style)
                  source.stx_ctime.tv_nsec, version_of(target), target.stx_mode, style});
 }
 
-ResumeLog::ResumeLog(Path path) : path_(std::move(path)) {
+bool is_own_log(const Path& path, const Path& copy) {
+  const auto is_own = attempt([&] {
+    const auto log = look_up(AT_FDCWD, path.c_str());
+    if (!log || !S_ISREG(log->stx_mode)) return false;
+    const auto made = look_up(AT_FDCWD, copy.c_str());
+    return log->stx_uid == ::geteuid() || (made && made->stx_uid == log->stx_uid);
+  });
+  return is_own && *is_own;
+}
+
+ResumeLog::ResumeLog(Path path, const Path& copy) : path_(std::move(path)) {
   if (path_.empty()) return;
   Fd file(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
   if (!file) return;
   const Status status = cached_status(file);
   // A server may give a new file another owner, so an empty one is taken on trust.
   if (!S_ISREG(status.stx_mode) || status.stx_nlink != 1 ||
-      (status.stx_uid != ::geteuid() && status.stx_size != 0)) {
+      (status.stx_size != 0 && !is_own_log(path_, copy))) {
     return;
   }
   file_ = std::move(file);

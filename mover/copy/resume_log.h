@@ -13,12 +13,15 @@ uint64_t receipt_for(const Status& source, const Status& target, uint64_t style)
 
 using Receipts = absl::flat_hash_set<uint64_t>;
 
+// A server may give this user's files another owner, but then it gives the copy the same.
+bool is_own_log(const Path& path, const Path& copy);
+
 // The receipts of an unfinished `cp`, which cannot go by times as `sync` does. It need not be
 // durable or whole: a missing receipt costs a copy, and a stray one matches nothing.
 class ResumeLog {
  public:
   // Does nothing if the path is empty, or cannot be a file of this user's.
-  explicit ResumeLog(Path path);
+  ResumeLog(Path path, const Path& copy);
 
   Receipts read() const;
   void append(std::span<const uint64_t> receipts);

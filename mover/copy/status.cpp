@@ -32,6 +32,7 @@ std::optional<Status> look_up(int directory, const char* name, bool follow) {
 
 Status fresh_status(const Fd& file) { return status_of(file, AT_STATX_FORCE_SYNC); }
 Status cached_status(const Fd& file) { return status_of(file, AT_STATX_DONT_SYNC); }
+Status status_at_open(const Fd& file) { return status_of(file, AT_STATX_SYNC_AS_STAT); }
 
 uint64_t device_of(const Status& status) {
   return makedev(status.stx_dev_major, status.stx_dev_minor);

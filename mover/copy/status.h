@@ -19,6 +19,8 @@ using Status = struct statx;
 std::optional<Status> look_up(int directory, const char* name, bool follow = false);
 Status fresh_status(const Fd& file);
 Status cached_status(const Fd& file);
+// Of a file that has just been opened. NFS has asked its server then, but Lustre has not.
+Status status_at_open(const Fd& file);
 
 inline mode_t type_of(const Status& status) { return status.stx_mode & S_IFMT; }
 inline timespec time_of(statx_timestamp time) { return {time.tv_sec, time.tv_nsec}; }

@@ -50,8 +50,14 @@ void Volume::sync_directory(const Fd& directory) const {
 }
 
 bool Volume::same_time(statx_timestamp source, statx_timestamp target) const {
-  return source.tv_sec == target.tv_sec &&
-         (source.tv_nsec == target.tv_nsec || (kind_ == Kind::other && target.tv_nsec == 0));
+  if (source.tv_sec != target.tv_sec) return false;
+  // Servers keep tenths of a microsecond (SMB), microseconds, milliseconds or seconds (Lustre).
+  const auto is_cut_to = [&](uint32_t unit) {
+    return target.tv_nsec == source.tv_nsec / unit * unit;
+  };
+  return is_cut_to(1) ||
+         (kind_ != Kind::local &&
+          std::ranges::any_of(std::array{100, 1000, 1'000'000, 1'000'000'000}, is_cut_to));
 }
 
 Volumes::Volumes(const Path& first_source) {

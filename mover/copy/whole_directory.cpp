@@ -16,6 +16,7 @@ bool offer_whole_directory(Site& site, const Fd& parent, const std::string& name
   const CopyOptions& options = site.options();
   const bool has_subdirectories = cached_status(site.source()).stx_nlink > 2;
   if (names.empty() || has_subdirectories || options.dry_run || !options.link_dest.empty() ||
+      site.plan().follows_links() ||
       site.context().volumes.target(parent, cached_status(parent)).kind() != Volume::Kind::local) {
     return false;
   }

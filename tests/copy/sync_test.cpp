@@ -81,6 +81,19 @@ TEST_F(SyncTest, ALargeFileThatShrinksInMidCopyIsAnError) {
   EXPECT_EQ(list(at("dst")), Names{});
 }
 
+// Data is often moved to the archive, and linked back.
+TEST_F(SyncTest, NeverDeletesWhatAFollowedLinkLeadsTo) {
+  script("mkdir -p dst/old src/d; echo data >dst/old/f");
+  for (const std::string link :
+       {"ln -s ../dst/old src/l", "rm src/l; ln -s ../../dst/old/f src/d/l"}) {
+    script(link);
+    const Outcome outcome = warren({"sync", "-L", "--delete", "src", "dst"});
+    EXPECT_TRUE(exited_with(outcome, 1));
+    EXPECT_TRUE(contains(outcome.err, "leads into the destination"));
+    EXPECT_TRUE(holds(at("dst/old/f"), "data\n"));
+  }
+}
+
 TEST_F(SyncTest, CopiesAndDeletesPathsLongerThanPathMax) {
   const std::string descend = "for i in $(seq 30); do mkdir -p $name; cd -P $name; done; ";
   const std::string name = "name=" + std::string(200, 'n') + "; ";
