@@ -2,7 +2,9 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -53,12 +55,19 @@ std::optional<unsigned> number(const char* name) {
   return absl::SimpleAtoi(variable(name), &value) ? std::optional(value) : std::nullopt;
 }
 
+// The shell of `srun --pty bash` is a task, but what is typed at it runs only there.
+bool is_typed_at_slurm_shell() {
+  return !variable("SLURM_PTY_PORT").empty() && ::getpgrp() != ::getsid(0) &&
+         Fd(::open("/dev/tty", O_RDONLY | O_CLOEXEC));
+}
+
 }  // namespace
 
 std::optional<LaunchedTask> LaunchedTask::detect() {
   for (const Launcher& launcher : kLaunchers) {
     const auto tasks = number(launcher.tasks);
     if (!tasks || !number(launcher.rank)) continue;
+    if (&launcher == &kLaunchers.back() && is_typed_at_slurm_shell()) break;
     const bool is_hydra = launcher.job[0][0] == '\0';
     LaunchedTask task{"", number(is_hydra ? "PMI_RANK" : launcher.rank).value_or(0), *tasks,
                       number(launcher.local_tasks) == tasks || number(launcher.hosts) == 1U};

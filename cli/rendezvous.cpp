@@ -89,7 +89,8 @@ Rendezvous::Contact Rendezvous::find_coordinator() const {
     contact = std::move(*found);
     if (!contact) return false;
     awaited = "the first task's coordinator to answer at " + quote(contact->endpoint);
-    return answers(*contact, std::exchange(limit, std::min<Duration>(limit * 2, 8s)));
+    return answers(*contact, std::exchange(limit, std::min<Duration>(limit * 2, 8s))) &&
+           !has_checked_in();
   });
   return std::move(*contact);
 }
@@ -102,14 +103,25 @@ std::optional<Rendezvous::Contact> Rendezvous::announced() const {
   return Contact{read_file(dir / "endpoint"), JobKey::load(dir / "key")};
 }
 
-void Rendezvous::check_in() const {
-  global_.open(fmt::format("{}/task-{}", dir_, task_.rank), O_WRONLY | O_CREAT);
+std::string Rendezvous::mark_of(unsigned rank) const {
+  return fmt::format("{}/task-{}", dir_, rank);
 }
+
+bool Rendezvous::has_checked_in() const {
+  return task_.rank != 0 && global_.status(mark_of(task_.rank));
+}
+
+bool Rendezvous::expects_task() const {
+  global_.refresh_parents(dir_ + "/");
+  return global_.status(dir_ + "/endpoint") && !has_checked_in();
+}
+
+void Rendezvous::check_in() const { global_.open(mark_of(task_.rank), O_WRONLY | O_CREAT); }
 
 void Rendezvous::await_all_tasks() const {
   unsigned next = 0;
   poll("the other tasks", [&] {
-    while (next < task_.tasks && global_.status(fmt::format("{}/task-{}", dir_, next))) ++next;
+    while (next < task_.tasks && global_.status(mark_of(next))) ++next;
     return next == task_.tasks;
   });
 }

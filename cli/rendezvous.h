@@ -30,11 +30,15 @@ class Rendezvous {
   // What a coordinator that restarts must use again, because the nodes do.
   std::optional<Contact> announced() const;
 
+  // False while the launch is that of a command which this task has run before.
+  bool expects_task() const;
   // This task has its mount, so the coordinator will wait for that mount's node.
   void check_in() const;
   void await_all_tasks() const;
 
  private:
+  std::string mark_of(unsigned rank) const;
+  bool has_checked_in() const;
   // `condition` may change `what`, which is only used to give up.
   void poll(const std::string& what, const std::function<bool()>& condition) const;
 

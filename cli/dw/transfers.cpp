@@ -39,10 +39,14 @@ void copy(const std::string& source, CopyPlacement placement) {
   placement.destination_is_directory = fs::is_directory(placement.destination, missing);
   const Path target = placement.target();
   // What has a name goes into its parent, so that a directory brings its mode along.
-  const bool named_directory = placement.source_is_directory && !placement.source_name.empty();
+  // A link that is named stands for what it leads to, which may go with the scratch.
+  const bool is_link = fs::is_symlink(source, missing);
+  const std::string from = is_link ? fs::canonical(source).native() : source;
+  const bool named_directory =
+      placement.source_is_directory && !placement.source_name.empty() && !is_link;
   const bool contents = placement.source_is_directory && !named_directory;
   make_directories(contents ? target : target.parent_path());
-  copy_files({contents ? source + "/" : source}, named_directory ? target.parent_path() : target,
+  copy_files({contents ? from + "/" : from}, named_directory ? target.parent_path() : target,
              {.hard_links = true})
       .or_throw();
 }

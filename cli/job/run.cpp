@@ -109,8 +109,10 @@ class Run {
       if (rendezvous_) rendezvous_->announce(contact->endpoint, contact->key);
     }
     while (!job_.claim_host()) {
-      if (job_.hold_mounts()) return check_in();
-      if (attend(5ms) != 0) fail(EINTR, "stopped by a signal");
+      const bool is_offered = job_.hold_mounts();
+      if (is_offered && (!rendezvous_ || rendezvous_->expects_task())) return check_in();
+      if (is_offered) job_.release_mounts();
+      if (attend(is_offered ? 200ms : 5ms) != 0) fail(EINTR, "stopped by a signal");
     }
     if (!contact) contact = rendezvous_->find_coordinator();
     job_.start_nodes(contact->endpoint, contact->key);

@@ -46,6 +46,38 @@ TEST_F(LaunchTest, ATaskPassesOverTheEndpointOfACrashedLaunch) {
   expect_the_launch_to_succeed(*start_on_a_stale_endpoint(task(1)));
 }
 
+// Both launches have one name. The second task is done with the first while that is still going on.
+TEST_F(LaunchTest, TasksThatRunTwiceFormTwoJobs) {
+  const auto twice = [this](int rank) {
+    const std::string script = R"(
+      cd $WARREN_MOUNT
+      if [[ ! -e $SLURM_PROCID ]]; then
+        : >$SLURM_PROCID
+        ((SLURM_PROCID == 1)) || until [[ -e $BETWEEN ]]; do sleep 0.01; done
+      else
+        [[ $SLURM_PROCID == 0 || -e 0 ]] && : >second-$SLURM_PROCID
+      fi)";
+    Command command = run_script({}, script);
+    command.arguments = Arguments{"env",
+                                  "SLURM_STEP_NUM_TASKS=2",
+                                  "SLURM_STEP_NUM_NODES=1",
+                                  fmt::format("SLURM_PROCID={}", rank),
+                                  "BETWEEN=" + (sandbox().root() / "between").native(),
+                                  "bash",
+                                  "-ec",
+                                  R"("$@"; : >$BETWEEN; "$@")",
+                                  "bash"} +
+                        command.arguments;
+    return command;
+  };
+  Process first(twice(0));
+  await("the first task's command",
+        [&] { return present(global() / kJobDirectory / "run-job/launch/task-0"); });
+  Process second(twice(1));
+  for (Process* task : {&first, &second}) EXPECT_TRUE(succeeded(task->wait()));
+  EXPECT_EQ(list(global()), (Names{"0", "1", "second-0", "second-1"}));
+}
+
 TEST_F(LaunchTest, ATaskUnderNohupOutlivesItsTerminal) {
   const auto second = start_on_a_stale_endpoint(under_nohup(task(1)));
   second->signal(SIGHUP);

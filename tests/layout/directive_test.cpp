@@ -102,6 +102,17 @@ TEST_F(DirectiveTest, TheTasksOfAllHostsShareALustreScratch) {
   EXPECT_TRUE(holds(global() / "out/log", "start\ntask\ntask\ntask\ntask\n"));
 }
 
+TEST_F(DirectiveTest, ALinkThatIsCopiedOutStandsForWhatItLeadsTo) {
+  EXPECT_TRUE(
+      succeeded(run_with("jobdw type=lustre capacity=1MiB name=ab\n"
+                         "copy_out source=$DW_JOB_ab/latest destination=G/out/\n"
+                         "copy_out source=$DW_JOB_ab/best destination=G/out/",
+                         "cd $DW_JOB_ab; mkdir step-9; echo data >step-9/f; ln -s step-9 latest; "
+                         "ln -s step-9/f best")));
+  EXPECT_TRUE(holds(global() / "out/latest/f", "data\n"));
+  EXPECT_TRUE(holds(global() / "out/best", "data\n"));
+}
+
 struct Row {
   const char* name;
   const char* source;  // After $DW_JOB_ab.
