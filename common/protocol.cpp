@@ -59,6 +59,13 @@ Error decode(const pb::Error& error) {
   return {sane ? error.errnum() : EIO, error.message()};
 }
 
+pb::Claim claim_of(FileId file, Stamp made_at) {
+  pb::Claim claim;
+  claim.set_file(raw(file));
+  claim.set_made_at(raw(made_at));
+  return claim;
+}
+
 pb::Name name_in(FileId dir, std::string_view name) {
   pb::Name encoded;
   encoded.set_dir(raw(dir));

@@ -9,7 +9,8 @@ add_folder(warren_coordinator recovery job_remains.cpp losses.cpp partners.cpp s
   unpublished.cpp)
 add_folder(warren_coordinator requests attr_leases.cpp attr_requests.cpp busy_directories.cpp
   close_overlaps.cpp facts.cpp file_requests.cpp job_requests.cpp lock_requests.cpp lock_table.cpp
-  name_leases.cpp name_requests.cpp node_figures.cpp permissions.cpp recalls.cpp stage_syncs.cpp)
+  name_leases.cpp name_requests.cpp node_figures.cpp permissions.cpp recalls.cpp reservations.cpp
+  stage_syncs.cpp)
 add_folder(warren_coordinator state job_directory.cpp job_lock.cpp journal.cpp journal_files.cpp
   layout.cpp ledger.cpp placement.cpp state.cpp state_data.cpp state_log.cpp state_names.cpp
   state_snapshot.cpp)

@@ -3,6 +3,7 @@
 #include "coordinator/drain/commits.h"
 #include "coordinator/requests/facts.h"
 #include "coordinator/requests/permissions.h"
+#include "coordinator/requests/reservations.h"
 
 namespace warren {
 
@@ -18,6 +19,7 @@ struct Context {
   Global& global;
   Facts& facts;
   Recalls& recalls;
+  Reservations& reservations;
   Demand& demand;
   Commits& commits;
   Permissions permissions;

@@ -11,6 +11,7 @@ Coordinator::Coordinator(Scheduler& scheduler, Journal& journal, Replayed replay
                 std::move(send), *this),
       facts_(scheduler, ledger_, sessions_, global, waker()),
       recalls_(scheduler, ledger_, sessions_),
+      reservations_(scheduler, ledger_, sessions_),
       demand_(state(), sessions_,
               [this] {
                 drainer_.on_demand();
@@ -22,8 +23,17 @@ Coordinator::Coordinator(Scheduler& scheduler, Journal& journal, Replayed replay
       publishing_(scheduler, ledger_, global, facts_, demand_, commits_, drainer_, waker()),
       reclaimer_(scheduler, ledger_, sessions_, demand_),
       leases_(scheduler, ledger_, sessions_),
-      context_{scheduler, ledger_,  state(), sessions_, global,
-               facts_,    recalls_, demand_, commits_,  Permissions(global.capabilities())},
+      context_{scheduler,
+               ledger_,
+               state(),
+               sessions_,
+               global,
+               facts_,
+               recalls_,
+               reservations_,
+               demand_,
+               commits_,
+               Permissions(global.capabilities())},
       partners_(scheduler, ledger_, sessions_),
       pacing_(context_, drainer_, publishing_),
       lock_requests_(context_),
@@ -110,6 +120,8 @@ void Coordinator::on_call(const CallPtr& call) {
       return name_requests_.lookup(call, request.lookup());
     case pb::Request::kMake:
       if (pacing_.has_time_for(call)) name_requests_.make(call, request.make());
+      // A reservation that has to wait would only be in the way of the create itself.
+      if (request.make().ahead()) sessions_.refuse(call, {EAGAIN});
       return;
     case pb::Request::kLink:
       return name_requests_.link(call, request.link());

@@ -69,6 +69,7 @@ class Coordinator final : private Sessions::Observer {
   Sessions sessions_;
   Facts facts_;
   Recalls recalls_;
+  Reservations reservations_;
   Demand demand_;
   Commits commits_;
   Drainer drainer_;

@@ -9,9 +9,10 @@ constexpr size_t kMostDirectories = 4096;
 constexpr size_t kMostAttrs = 128;
 
 bool may_change_attrs(const pb::Request& request) {
-  const pb::Open& open = request.has_make() ? request.make().open() : request.open();
+  const pb::Open& open = request.open();
   return request.has_set_attr() || request.has_set_xattr() || request.has_link() ||
-         request.has_remove() || request.has_rename() || open.write() || open.truncate();
+         request.has_remove() || request.has_rename() || request.has_make() || open.write() ||
+         open.truncate();
 }
 
 }  // namespace
@@ -29,22 +30,33 @@ void Leases::lookup(pb::Request request, Link::Answer answer) {
       directories_[name] = {*reply, now + Duration(reply->lease())};
     }
     if (reply && reply->attr_lease() > 0 && changes_ == 0) {
-      if (attrs_.size() == kMostAttrs) attrs_.clear();
+      if (attrs_.size() >= kMostAttrs) attrs_.clear();
       attrs_[FileId{reply->file()}] = {*reply, now + Duration(reply->attr_lease())};
     }
     answer(std::move(reply));
   });
 }
 
+bool Leases::holds(const Lease& lease) const {
+  if (!lease.reply.created()) return scheduler_.now() < lease.until;
+  const OpenFilePtr file = files_.find(FileId{lease.reply.file()});
+  return file && file->alone && file->sharings == lease.sharings &&
+         RequestId{lease.reply.id()} >= file->changed_before;
+}
+
 void Leases::get_attr(pb::Request request, Link::Answer answer) {
   const Lease* lease = warren::lookup(attrs_, FileId{request.get_attr()});
-  if (lease != nullptr && scheduler_.now() < lease->until) return answer(lease->reply);
+  if (lease != nullptr && holds(*lease)) return answer(lease->reply);
   files_.call(std::move(request), std::move(answer));
 }
 
-void Leases::update_attr(const pb::Reply& reply) {
-  if (Lease* lease = warren::lookup(attrs_, FileId{reply.file()}))
+void Leases::on_opened(const pb::Reply& reply) {
+  const FileId file{reply.file()};
+  if (reply.created() && changes_ == 0) {
+    attrs_[file] = {reply, {}, files_.find(file)->sharings};
+  } else if (Lease* lease = warren::lookup(attrs_, file)) {
     *lease->reply.mutable_attr() = reply.attr();
+  }
 }
 
 bool Leases::forget_directories(const pb::Request& request) {

@@ -18,16 +18,18 @@ class Leases {
   // The coordinator leaves it to each node to honour its own changes. So this gives up what the
   // request may make untrue, and the result must be called when it has been answered.
   Task suspend_for(const pb::Request& request);
-  // An open has found these, which may be newer than the lookup's.
-  void update_attr(const pb::Reply& reply);
+  // An open's attributes may be newer than the lookup's. A create's serve the `fstat` that follows.
+  void on_opened(const pb::Reply& reply);
 
  private:
   struct Lease {
     pb::Reply reply;
     Instant until;
+    uint64_t sharings = 0;  // Of a file that has just been created.
   };
   using Name = std::pair<uint64_t, std::string>;
 
+  bool holds(const Lease& lease) const;
   // Returns false if the request cannot concern a directory.
   bool forget_directories(const pb::Request& request);
 

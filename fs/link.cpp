@@ -64,8 +64,8 @@ RequestId Link::call(pb::Request request, Answer answer) {
   return add(std::move(request), std::move(answer));
 }
 
-void Link::mention(pb::Request request) {
-  flush_alarm_.ring_within(1ms);
+void Link::mention(pb::Request request, Duration delay) {
+  flush_alarm_.ring_within(delay);
   add(std::move(request), nullptr);
 }
 

@@ -16,6 +16,7 @@ Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& gl
       leases_(scheduler, files_),
       writer_(scheduler, link_, clock_, stage, reporter_, copier_, files_),
       reader_(scheduler, files_, peers_, global),
+      ahead_(scheduler, link_, files_, writer_, reporter_),
       mover_(make_mover(scheduler, peers_, global)),
       progress_alarm_(scheduler, [this] { send_progress(); }) {}
 
@@ -65,9 +66,9 @@ void Node::join(const pb::Welcome& welcome) {
   for (StagedWrite write : stage_.found().writes) {
     clock_.observe(write.extent.stamp);
     write.extent.node = self_;
-    if (raw(write.extent.stamp) > welcome.reported_through()) {
-      reporter_.add(write.file, write.extent, {});
-    }
+    if (raw(write.extent.stamp) <= welcome.reported_through()) continue;
+    write.is_creation() ? reporter_.note_claim(write.file, write.extent.stamp)
+                        : reporter_.add(write.file, write.extent, {});
   }
   stage_.start(welcome.job_nonce(), SegmentId{welcome.last_segment()},
                [this] { writer_.on_room(); });
@@ -109,6 +110,7 @@ void Node::on_orders(const pb::Orders& orders) {
   if (!has_joined()) return;
   const uint64_t epoch = link_.epoch();
   if (orders.recall()) reporter_.send_soon();
+  if (orders.end_reservations()) ahead_.give_up_all();
   for (const uint64_t file : orders.share()) {
     files_.share(FileId{file}, [this, epoch, file] {
       note_progress(epoch, [&](pb::Progress& progress) { progress.add_shared_files(file); });
@@ -176,7 +178,8 @@ RequestId Node::ask(pb::Request request, Link::Answer answer) {
     handle->file->lock_owners.insert(request.lock().lock().owner());
   }
   if (request.has_lookup()) {
-    leases_.lookup(std::move(request), std::move(answer));
+    ahead_.knows_absent(request) ? answer(Error{ENOENT})
+                                 : leases_.lookup(std::move(request), std::move(answer));
   } else if (request.has_get_attr()) {
     leases_.get_attr(std::move(request), std::move(answer));
   } else if (set_attr.has_size() || request.has_allocate()) {
@@ -191,20 +194,22 @@ RequestId Node::ask(pb::Request request, Link::Answer answer) {
 void Node::open(pb::Request request, Callback<OpenFiles::Opened> done) {
   const bool truncates = request.open().truncate() || request.make().open().truncate();
   const Task resume = leases_.suspend_for(request);
-  files_.open(std::move(request),
-              [this, truncates, resume, done = std::move(done)](Result<OpenFiles::Opened> opened) {
-                resume();
-                if (!opened) return done(std::move(opened));
-                leases_.update_attr(opened->reply);
-                const auto finish = [=, this](const auto& ready) {
-                  if (ready) return done(opened);
-                  files_.release(opened->handle);
-                  done(ready.error());
-                };
-                if (truncates && !opened->reply.created())
-                  return after_clock(finish)(opened->reply);
-                reader_.prepare(files_.find(opened->handle)->file, opened->reply, finish);
-              });
+  const auto on_opened = [this, truncates, resume, next = ahead_.predict_after(request),
+                          done = std::move(done)](Result<OpenFiles::Opened> opened) {
+    resume();
+    if (!opened) return done(std::move(opened));
+    leases_.on_opened(opened->reply);
+    files_.find(opened->handle)->next_create = next;
+    const auto finish = [=, this](const auto& ready) {
+      if (ready) return done(opened);
+      files_.release(opened->handle);
+      done(ready.error());
+    };
+    if (truncates && !opened->reply.created()) return after_clock(finish)(opened->reply);
+    reader_.prepare(files_.find(opened->handle)->file, opened->reply, finish);
+  };
+  if (auto claimed = ahead_.claim(request)) return on_opened(std::move(*claimed));
+  files_.open(std::move(request), on_opened);
 }
 
 // If the partner cannot keep a copy, global is the next safe place.
@@ -219,7 +224,9 @@ void Node::flush(HandleId id, uint64_t lock_owner, Callback<void> done) {
   if (handle->file->has_lost_writes) done = [done](const Result<void>&) { done(Error{EIO}); };
   if (!handle->dirty) return files_.flush(id, lock_owner, std::move(done));
   await_partner(handle->file->id, [=, this, done = std::move(done)](const Result<void>& safe) {
-    if (files_.find(id) == nullptr) return done(safe);
+    const Handle* closing = files_.find(id);
+    if (closing == nullptr) return done(safe);
+    if (closing->next_create && !closing->closed_dirty) ahead_.reserve(*closing->next_create);
     files_.flush(id, lock_owner, [=](const Result<void>& closed) { done(safe ? closed : safe); });
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "create_ahead.h"
 #include "leases.h"
 #include "peers.h"
 #include "reader.h"
@@ -75,6 +76,7 @@ class Node final : private Link::Observer {
   Leases leases_;
   Writer writer_;
   Reader reader_;
+  CreateAhead ahead_;
   std::unique_ptr<Mover> mover_;
   NodeId self_{};
   bool replaying_ = true;

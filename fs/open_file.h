@@ -48,6 +48,13 @@ struct OpenFile {
   std::optional<ServedPages> served;
   bool trimming_served = false;
   bool kernel_keeps_attrs = false;
+  // What the pages in the kernel's cache are no older than.
+  struct Pages {
+    int64_t ctime = 0;
+    Offset size;                       // The most that the kernel has been told since.
+    std::optional<uint64_t> sharings;  // If the node was alone then.
+  } pages;
+  bool uses_cache = false;
   bool paged_in = false;  // The kernel has read pages into its cache.
   bool written_through_cache = false;
   absl::flat_hash_set<uint64_t> lock_owners;
@@ -80,8 +87,10 @@ struct Handle {
   bool append = false;
   bool through_cache = false;  // The kernel's page cache.
   bool has_locked = false;
-  bool dirty = false;         // Since the last close of one of its descriptors.
-  bool closed_dirty = false;  // That close committed something.
+  bool dirty = false;              // Since the last close of one of its descriptors.
+  bool closed_dirty = false;       // That close committed something.
+  std::optional<int64_t> version;  // The ctime, if the kernel may keep the pages that it reads.
+  std::shared_ptr<const pb::Request> next_create;  // That its opener seems about to make.
 };
 
 // The kernel's caches, from which a node must take what another node is about to change.

@@ -67,28 +67,29 @@ void OpenFiles::resize(FileId id, pb::Request request, Link::Answer answer) {
 void OpenFiles::open(pb::Request request, Callback<Opened> done) {
   pb::Open& open =
       request.has_make() ? *request.mutable_make()->mutable_open() : *request.mutable_open();
-  last_handle_ = successor(last_handle_);
-  open.set_handle(raw(last_handle_));
+  open.set_handle(raw(new_handle()));
   // While it is in use, the node remembers changes that the answer may not know of.
   const OpenFilePtr known = request.has_make() ? nullptr : use(FileId{open.file()});
   const auto on_reply = [this, open, known, done = std::move(done)](Result<pb::Reply> reply) {
-    if (!reply) {
-      if (known) stop_using(known);
-      return done(reply.error());
-    }
-    const OpenFilePtr file = known ? known : use(FileId{reply->file()});
-    file->drop_view();  // Close-to-open, for changes from outside the job.
-    if (!known) {
-      lose_solitude(*file);
-      file->write_through = reply->write_through();
-      reply->created() ? learn(*file, *reply) : note_change(*file);
-    }
-    // A repeated answer does not say whether it created the file.
-    add_handle(file, open, !known);
-    done(Opened{std::move(*reply), HandleId{open.handle()}});
+    if (reply) return done(add(open, known, std::move(*reply)));
+    if (known) stop_using(known);
+    done(reply.error());
   };
   if (known && open.truncate()) return resize(known->id, std::move(request), on_reply);
   call(std::move(request), on_reply);
+}
+
+OpenFiles::Opened OpenFiles::add(const pb::Open& open, const OpenFilePtr& known, pb::Reply reply) {
+  const OpenFilePtr file = known ? known : use(FileId{reply.file()});
+  file->drop_view();  // Close-to-open, for changes from outside the job.
+  if (!known) {
+    lose_solitude(*file);
+    file->write_through = reply.write_through();
+    reply.created() ? learn(*file, reply) : note_change(*file);
+  }
+  // A repeated answer does not say whether it created the file.
+  add_handle(file, open, !known);
+  return {std::move(reply), HandleId{open.handle()}};
 }
 
 void OpenFiles::add_handle(const OpenFilePtr& file, const pb::Open& open, bool created) {
@@ -135,7 +136,9 @@ void OpenFiles::release(HandleId id) {
   request.mutable_close()->set_handle(raw(id));
   request.mutable_close()->set_dirty(handle.dirty);
   request.mutable_close()->set_last(true);
-  handle.has_locked ? link_.tell(std::move(request)) : link_.mention(std::move(request));
+  // In a series of creates, it can go with the next close.
+  const Duration delay = handle.next_create ? 20ms : 1ms;
+  handle.has_locked ? link_.tell(std::move(request)) : link_.mention(std::move(request), delay);
   // Answers that are on their way may still say that the node is alone.
   if (last) file.changed_before = link_.next_request();
   stop_using(handle.file);

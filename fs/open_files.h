@@ -23,6 +23,9 @@ class OpenFiles {
   void resize(FileId id, pb::Request request, Link::Answer answer);
   // An `open`, or a `make` with one.
   void open(pb::Request request, Callback<Opened> done);
+  HandleId new_handle() { return last_handle_ = successor(last_handle_); }
+  // What follows the answer to an open. For a `make` no file is known beforehand.
+  Opened add(const pb::Open& open, const OpenFilePtr& known, pb::Reply reply);
   // One of the handle's descriptors is being closed.
   void flush(HandleId id, uint64_t lock_owner, Callback<void> done);
   void release(HandleId id);

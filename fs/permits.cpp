@@ -122,7 +122,8 @@ void Permits::locate(HandleId id, Offset offset, const Callback<preload::Locate>
     if (!file->permit) return done(Error{EPERM});
     preload::Locate found{.range = {offset, kMaxOffset}, .view = ++last_key_};
     // A write that is not collected after this clears the view by itself.
-    file->permit->shared->view = found.view;
+    if (uint64_t held = 0; !file->permit->shared->view.compare_exchange_strong(held, found.view))
+      found.view = held;  // Other threads' answers still hold.
     node_.writer().lanes().collect();
     // The node keeps a view only while no other can change the file.
     if (const auto& view = file->view; view && view->range.begin <= offset) {

@@ -13,7 +13,7 @@ constexpr size_t kExtentsPerReport = 8192;
 
 Reporter::Reporter(Scheduler& scheduler, Stage& stage, Task send)
     : stage_(stage), send_(std::move(send)), alarm_(scheduler, [this] {
-        if (urgent_ || !files_.empty()) send_();
+        if (urgent_ || !files_.empty() || !rest_.claims().empty()) send_();
       }) {}
 
 void Reporter::add(FileId file, const Extent& extent, Origin origin) {
@@ -38,6 +38,11 @@ void Reporter::add(FileId file, const Extent& extent, Origin origin) {
 void Reporter::send_soon() {
   urgent_ = true;
   alarm_.ring_soon();
+}
+
+void Reporter::note_claim(FileId file, Stamp made_at) {
+  *rest_.add_claims() = claim_of(file, made_at);
+  if (!alarm_.is_set()) alarm_.ring_within(kReportDelay);
 }
 
 void Reporter::note_reopened(HandleId handle) {

@@ -20,6 +20,8 @@ class Reporter {
   Reporter(Scheduler& scheduler, Stage& stage, Task send);
 
   void add(FileId file, const Extent& extent, Origin origin);
+  // With no stamp, the reservation is given up.
+  void note_claim(FileId file, Stamp made_at);
   void note_reopened(HandleId handle);
   void note_appended(FileId file);
   void report_sealed(const std::vector<SegmentId>& segments);

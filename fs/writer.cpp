@@ -117,6 +117,13 @@ void Writer::stage(Handle& handle, Offset offset, Bytes data, const Write& write
   }
 }
 
+std::optional<Stamp> Writer::stage_creation(FileId file) {
+  if (!throttled_.empty() || !stage_.has_room_for(Size{1})) return std::nullopt;
+  const Stamp stamp = lanes_.next_stamp();
+  stage_.append_creation(file, stamp);
+  return stamp;
+}
+
 bool Writer::write_at_once(const Write& write) {
   Handle* handle = files_.find(write.handle);
   if (handle == nullptr || !throttled_.empty()) return false;

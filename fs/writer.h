@@ -32,6 +32,8 @@ class Writer final : private Lanes::Observer {
   void start(NodeId self, Offset max_file_size, bool has_lanes);
   // True if the write is done and may return. If not, nothing has happened: call `write`.
   bool write_at_once(const Write& write);
+  // Returns the create's stamp, or nothing if there is no room.
+  std::optional<Stamp> stage_creation(FileId file);
   // Copies the data if it must wait.
   void write(const Write& write, Abandoned abandoned, Callback<void> done);
   // Calls back once the job clock has surely passed every stamp that this node knows of.

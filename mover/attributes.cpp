@@ -39,8 +39,13 @@ void change_attributes(const Path& path, const pb::AttrChange& change) {
 void change_xattr_on(const Path& path, const pb::XattrChange& change) {
   const char* name = change.name().c_str();
   if (change.has_value()) {
-    check(::lsetxattr(path.c_str(), name, change.value().data(), change.value().size(), 0),
-          "setxattr");
+    const std::string& value = change.value();
+    if (::lsetxattr(path.c_str(), name, value.data(), value.size(), 0) == 0) return;
+    const Error error = system_error(errno, "setxattr");
+    // A mount that gives all its files one SELinux label lists that, but takes none.
+    std::string present(value.size() + 1, '\0');
+    const ssize_t length = ::lgetxattr(path.c_str(), name, present.data(), present.size());
+    if (length < 0 || present.substr(0, length) != value) throw Failure(error);
   } else if (::lremovexattr(path.c_str(), name) != 0 && errno != ENODATA && errno != EOPNOTSUPP) {
     check(-1, "removexattr");
   }

@@ -42,7 +42,8 @@ void Gate::on_request(Call& call) const {
   const pb::Rules& rules = member.profile.limits().rules();
   pb::Report& report = *call.request.mutable_report();
   for (pb::Written& written : *report.mutable_written()) {
-    if (job_.state.openers(FileId{written.file()}).writes(call.node)) {
+    const FileId file{written.file()};
+    if (job_.state.openers(file).writes(call.node) || job_.state.is_reserved_by(file, call.node)) {
       if (!rules.admin()) written.set_unprivileged(true);
       continue;
     }

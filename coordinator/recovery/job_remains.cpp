@@ -24,8 +24,12 @@ class Remains final : public JobRemains {
   std::vector<Node> nodes() const override {
     std::vector<Node> nodes;
     for (const auto& [id, member] : state_.members()) {
-      const bool writing = std::any_of(member.handles.begin(), member.handles.end(),
-                                       [](const auto& handle) { return handle.second.write(); });
+      const bool writing =
+          std::any_of(member.handles.begin(), member.handles.end(),
+                      [](const auto& handle) { return handle.second.write(); }) ||
+          std::ranges::any_of(state_.reservations(), [this, node = id](const auto& reserved) {
+            return state_.is_reserved_by(reserved.first, node);
+          });
       const bool unknown = !whole_ && member.presence != pb::DEAD;
       const bool left = member.presence == pb::LEFT;
       nodes.push_back({id, member.profile, copy_holder(member), left,
@@ -51,7 +55,14 @@ class Remains final : public JobRemains {
     for (StagedWrite write : writes) {
       if (write.extent.stamp <= state_.member(node).reported_through) continue;
       write.extent.node = node;
-      unreported[write.file].push_back(write.extent);
+      if (!write.is_creation()) {
+        unreported[write.file].push_back(write.extent);
+      } else if (state_.is_reserved_by(write.file, node)) {
+        pb::Event event;
+        event.set_stamp(raw(write.extent.stamp));
+        *event.mutable_claimed() = claim_of(write.file, write.extent.stamp);
+        state_.apply(event);
+      }
     }
     pb::Event event;
     event.mutable_reported()->set_node(raw(node));

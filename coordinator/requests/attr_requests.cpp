@@ -8,7 +8,10 @@
 namespace warren {
 
 void AttrRequests::get(const CallPtr& call, FileId file) {
-  if (!job_.facts.has_recent_attrs(call, file) || !job_.recalls.has_all_writes(call, file)) return;
+  if (!job_.facts.has_recent_attrs(call, file) || !job_.recalls.has_all_writes(call, file) ||
+      !job_.reservations.knows_all_in(call, file)) {
+    return;
+  }
   job_.sessions.answer(call, job_.describe(call, file));
 }
 
@@ -23,6 +26,7 @@ void AttrRequests::set(const CallPtr& call, const pb::SetAttr& request) {
   if (change.has_mode() && !job_.facts.has_xattrs(call, file)) return;
   const bool changes_access = change.has_mode() || change.has_uid() || change.has_gid();
   if (changes_access && !leases_.have_expired(call, file)) return;
+  if (!job_.reservations.has_none_in(call, file)) return;
   if (!job_.recalls.has_all_writes(call, file) || !job_.recalls.has_told_others(call, file)) return;
 
   if (request.has_size()) files_.resize(call->node, file, Offset{request.size()});
@@ -88,7 +92,8 @@ void AttrRequests::set_xattr(const CallPtr& call, const pb::SetXattr& request) {
   require(!exists || (request.flags() & XATTR_CREATE) == 0, EEXIST);
   require(exists || is_acl || (change.has_value() && (request.flags() & XATTR_REPLACE) == 0),
           ENODATA);
-  if (is_acl && !leases_.have_expired(call, file)) return;
+  if (is_acl && (!leases_.have_expired(call, file) || !job_.reservations.has_none_in(call, file)))
+    return;
   if (!job_.recalls.has_told_others(call, file)) return;
 
   job_.commits.make_firm(file);

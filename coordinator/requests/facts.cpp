@@ -92,6 +92,7 @@ bool Facts::is_settled(const pb::Name& name) const {
   if (name.dir() == 0) return !state_.is_at_rest(state_.inode(FileId::root));
   const Inode* dir = state_.find(FileId{name.dir()});
   if (dir == nullptr || !dir->identity || dir->attr.nlink() == 0) return true;
+  if (state_.reserved_at(name) != FileId{}) return true;
   const Entry* entry = state_.entry(name);
   return entry != nullptr &&
          (entry->pending_steps > 0 || !state_.is_at_rest(state_.inode(entry->file)));

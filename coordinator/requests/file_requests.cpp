@@ -6,6 +6,16 @@
 
 namespace warren {
 
+pb::Handle handle_for(NodeId node, FileId file, const pb::Open& request) {
+  pb::Handle handle;
+  handle.set_node(raw(node));
+  handle.set_id(request.handle());
+  handle.set_file(raw(file));
+  handle.set_write(request.write());
+  handle.set_append(request.write() && request.append());
+  return handle;
+}
+
 const Inode& FileRequests::regular_file(FileId file) const {
   const Inode& inode = job_.state.inode(file);
   require(inode.is_regular(), inode.is_directory() ? EISDIR : EINVAL);
@@ -16,6 +26,11 @@ const Inode& FileRequests::regular_file(FileId file) const {
 void FileRequests::report(NodeId node, const pb::Request& request) {
   const pb::Report& report = request.report();
   const Member& member = job_.state.member(node);
+  for (const pb::Claim& claim : report.claims()) {
+    job_.reservations.on_claim(node, claim);
+    job_.recalls.grant_alone(FileId{claim.file()}, node);  // As the node has taken for granted.
+    job_.commits.on_opened();
+  }
   Stamp latest;
   for (const pb::Written& written : report.written()) {
     const std::vector<Extent> extents = decode(written.extents());
@@ -96,13 +111,8 @@ void FileRequests::finish_open(const CallPtr& call, FileId file, const pb::Open&
                                bool created) {
   const bool bypass = bypasses(call->node, file, request);
   job_.ledger.record_with([&](pb::Event& event) {
-    pb::Handle& handle = *event.mutable_opened();
-    handle.set_node(raw(call->node));
-    handle.set_id(request.handle());
-    handle.set_file(raw(file));
-    handle.set_write(request.write());
-    handle.set_append(request.write() && request.append());
-    handle.set_bypass(bypass);
+    *event.mutable_opened() = handle_for(call->node, file, request);
+    event.mutable_opened()->set_bypass(bypass);
   });
   if (request.write()) {
     job_.recalls.note_writer(file, call->node);
@@ -199,6 +209,7 @@ void FileRequests::release(const pb::Handle& handle, bool dirty) {
 }
 
 void FileRequests::close_all(NodeId node) {
+  job_.reservations.on_gone(node);
   salvage_.finish(node);
   stage_syncs_.on_gone(node);
   const auto& handles = job_.state.member(node).handles;
@@ -207,7 +218,8 @@ void FileRequests::close_all(NodeId node) {
 
 void FileRequests::sync(const CallPtr& call, const pb::Sync& request) {
   const FileId file{request.file()};
-  if (!job_.recalls.has_all_writes(call, file)) return;
+  if (!job_.recalls.has_all_writes(call, file) || !job_.reservations.knows_all_in(call, file))
+    return;
   job_.commits.commit(file);
   // A directory's sync is for its entries, those of files that are still open included.
   if (job_.state.inode(file).is_directory()) job_.commits.commit_new_files_in(file);

@@ -7,6 +7,8 @@
 
 namespace warren {
 
+pb::Handle handle_for(NodeId node, FileId file, const pb::Open& request);
+
 // Opening, closing, syncing, resizing and finding the data of regular files.
 class FileRequests {
  public:

@@ -51,6 +51,12 @@ void JobRequests::pause(bool paused) {
 }
 
 void JobRequests::drain(Callback<void> done) {
+  job_.reservations.await_all([this, done = std::move(done)](const Result<void>& ended) {
+    ended ? drain_known_files(done) : done(ended);
+  });
+}
+
+void JobRequests::drain_known_files(Callback<void> done) {
   std::vector<FileId> files;
   for (const auto& [file, openers] : job_.state.open_files()) files.push_back(file);
   std::sort(files.begin(), files.end());

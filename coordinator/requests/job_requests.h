@@ -30,6 +30,7 @@ class JobRequests {
  private:
   bool is_needed(NodeId node) const;
   void give_up_open_files(NodeId node);
+  void drain_known_files(Callback<void> done);
   void depart(NodeId node, pb::Presence presence);
 
   Context& job_;

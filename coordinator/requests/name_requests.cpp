@@ -7,7 +7,7 @@
 namespace warren {
 namespace {
 
-bool is_reserved(const pb::Name& name) {
+bool is_job_directory(const pb::Name& name) {
   return FileId{name.dir()} == FileId::root && name.name() == kWarrenDir;
 }
 
@@ -35,14 +35,15 @@ const Inode& NameRequests::directory_of(const pb::Name& name) const {
 const Inode& NameRequests::directory_to_add_to(const pb::Name& name) const {
   const Inode& dir = directory_of(name);
   require(dir.attr.nlink() > 0, ENOENT);
-  require(!is_reserved(name), EPERM);
+  require(!is_job_directory(name), EPERM);
   job_.permissions.require_access(dir, W_OK);
   return dir;
 }
 
 // The kernel looks a name up just before it changes it, so what is known of it is fresh.
 bool NameRequests::is_known(const CallPtr& call, const pb::Name& name) {
-  require(!is_reserved(name), ENOENT);
+  require(!is_job_directory(name), ENOENT);
+  if (!job_.reservations.is_unreserved(call, name)) return false;
   if (job_.state.entry(name) == nullptr && !job_.facts.has_examined(call, name)) return false;
   require(job_.state.file_at(name) != FileId{}, ENOENT);
   return true;
@@ -50,18 +51,47 @@ bool NameRequests::is_known(const CallPtr& call, const pb::Name& name) {
 
 void NameRequests::lookup(const CallPtr& call, const pb::Name& name) {
   directory_of(name);
-  require(!is_reserved(name), ENOENT);
-  if (!job_.facts.has_examined(call, name)) return;
+  require(!is_job_directory(name), ENOENT);
+  if (!job_.reservations.is_unreserved(call, name) || !job_.facts.has_examined(call, name)) return;
   const FileId file = job_.state.file_at(name);
   if (file == FileId{}) return job_.sessions.refuse(call, {ENOENT});
+  // After an open, mmap and sendfile rely on this size without asking again.
+  if (!job_.recalls.has_all_writes(call, file)) return;
   pb::Reply reply = job_.describe(call, file);
   reply.set_lease(leases_.on_lookup(*call, FileId{name.dir()}, file).count());
   reply.set_attr_lease(job_.recalls.lease_attrs(file, call->node).count());
   job_.sessions.answer(call, std::move(reply));
 }
 
+// No lookup has come before it.
+bool NameRequests::may_reserve(const CallPtr& call, const pb::Make& request) {
+  const pb::Name& name = request.name();
+  require(request.open().write(), EINVAL);
+  if (!job_.reservations.may_reserve_in(FileId{name.dir()}) ||
+      job_.state.reserved_at(name) != FileId{} || !job_.facts.has_examined(call, name)) {
+    return false;
+  }
+  return job_.state.file_at(name) == FileId{};
+}
+
+void NameRequests::reserve(const CallPtr& call, pb::Made made) {
+  const FileId file{made.file()};
+  pb::Reply reply;
+  reply.set_file(raw(file));
+  *reply.mutable_attr() = made.attr();
+  reply.mutable_attr()->set_ino(Inode::number_for(file));
+  job_.ledger.record_with([&](pb::Event& event) {
+    *event.mutable_reserved()->mutable_made() = std::move(made);
+    *event.mutable_reserved()->mutable_handle() =
+        handle_for(call->node, file, call->request.make().open());
+  });
+  job_.sessions.answer(call, std::move(reply));
+}
+
 void NameRequests::make(const CallPtr& call, const pb::Make& request) {
   directory_of(request.name());
+  if (request.ahead() && !may_reserve(call, request)) return;
+  if (!job_.reservations.is_unreserved(call, request.name())) return;
   // Another node may have made it since the kernel looked.
   if (const FileId existing = job_.state.file_at(request.name()); existing != FileId{}) {
     const Inode& inode = job_.state.inode(existing);
@@ -91,8 +121,9 @@ void NameRequests::make(const CallPtr& call, const pb::Make& request) {
   const FileId file{job_.state.next_id()};
   made.set_file(raw(file));
   *made.mutable_name() = request.name();
-  job_.ledger.record(std::move(event));
   job_.facts.on_made(FileId{request.name().dir()});
+  if (request.ahead()) return reserve(call, std::move(made));
+  job_.ledger.record(std::move(event));
   if (request.has_open()) return files_.finish_open(call, file, request.open(), true);
   job_.commits.commit(file);
   job_.sessions.answer(call, job_.describe(call, file));
@@ -107,6 +138,7 @@ void NameRequests::link(const CallPtr& call, const pb::Link& request) {
   const FileId file{request.file()};
   const Inode& inode = job_.state.inode(file);
   directory_of(request.name());
+  if (!job_.reservations.is_unreserved(call, request.name())) return;
   require(job_.state.file_at(request.name()) == FileId{}, EEXIST);
   require(stays_on_filesystem(inode, directory_to_add_to(request.name()), request.name()), EXDEV);
   require(!inode.is_directory() && job_.global.capabilities().hard_links, EPERM);
@@ -124,6 +156,7 @@ void NameRequests::link(const CallPtr& call, const pb::Link& request) {
 }
 
 bool NameRequests::is_empty(const CallPtr& call, FileId dir) {
+  if (!job_.reservations.has_none_in(call, dir)) return false;
   const Inode& inode = job_.state.inode(dir);
   // An entry at rest may be out of date, but then the listing finds that out.
   for (const auto& [name, entry] : *inode.entries) {
@@ -190,7 +223,8 @@ void NameRequests::vet_rename(const pb::Rename& request, FileId file, FileId rep
 void NameRequests::rename(const CallPtr& call, const pb::Rename& request) {
   directory_of(request.from());
   directory_of(request.to());
-  if (!is_known(call, request.from())) return;
+  if (!is_known(call, request.from()) || !job_.reservations.is_unreserved(call, request.to()))
+    return;
   const FileId file = job_.state.file_at(request.from());
   const FileId replaced = job_.state.file_at(request.to());
   require(replaced == FileId{} || !request.no_replace(), EEXIST);
@@ -219,6 +253,7 @@ void NameRequests::rename(const CallPtr& call, const pb::Rename& request) {
 void NameRequests::list(const CallPtr& call, FileId dir) {
   const Inode& inode = job_.state.inode(dir);
   require(inode.is_directory(), ENOTDIR);
+  if (!job_.reservations.knows_all_in(call, dir)) return;
   const Inode* parent = job_.state.find(inode.name.dir);
   const uint64_t own_ino = inode.attr.ino();
   const uint64_t parent_ino = parent != nullptr ? parent->attr.ino() : own_ino;

@@ -22,6 +22,8 @@ class NameRequests {
   const Inode& directory_of(const pb::Name& name) const;
   const Inode& directory_to_add_to(const pb::Name& name) const;
   bool is_known(const CallPtr& call, const pb::Name& name);
+  bool may_reserve(const CallPtr& call, const pb::Make& request);
+  void reserve(const CallPtr& call, pb::Made made);
   bool is_empty(const CallPtr& call, FileId dir);
   bool may_change(const CallPtr& call, FileId file);
   bool drop_name(const CallPtr& call, FileId file);

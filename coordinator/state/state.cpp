@@ -34,7 +34,11 @@ void State::apply(const pb::Event& event) {
           std::make_unique<pb::Xattrs>(event.xattrs_learned().xattrs());
       return;
     case pb::Event::kMade:
-      return on(event.made());
+      return on_made(event.made(), stamp_);
+    case pb::Event::kReserved:
+      return on(event.reserved());
+    case pb::Event::kClaimed:
+      return on(event.claimed());
     case pb::Event::kLinked:
       return on(event.linked());
     case pb::Event::kRemoved:
@@ -196,6 +200,17 @@ const Entry* State::entry(const pb::Name& name) const {
 FileId State::file_at(const pb::Name& name) const {
   const Entry* found = entry(name);
   return found != nullptr ? found->file : FileId{};
+}
+
+FileId State::reserved_at(const pb::Name& name) const {
+  if (reserved_names_.empty()) return {};
+  const FileId* file = lookup(reserved_names_, std::pair{FileId{name.dir()}, name.name()});
+  return file != nullptr ? *file : FileId{};
+}
+
+bool State::is_reserved_by(FileId file, NodeId node) const {
+  const pb::Reservation* reservation = lookup(reservations_, file);
+  return reservation != nullptr && NodeId{reservation->handle().node()} == node;
 }
 
 FileId State::file_with(const pb::Identity& identity) const {

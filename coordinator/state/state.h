@@ -59,6 +59,7 @@ struct Inode {
   // The inode numbers that the job gives out have this bit.
   static constexpr uint64_t kOwnNumbers = uint64_t{1} << 62U;
 
+  static uint64_t number_for(FileId made) { return kOwnNumbers | raw(made); }
   bool is_made_by_job() const { return (attr.ino() & kOwnNumbers) != 0; }
   bool is_directory() const { return S_ISDIR(attr.mode()); }
   bool is_regular() const { return S_ISREG(attr.mode()); }
@@ -158,6 +159,7 @@ inline void require_sense(bool holds) {
 class State {
  public:
   using Log = std::map<StepId, pb::Step>;
+  using ReservedNames = absl::btree_map<std::pair<FileId, std::string>, FileId>;
 
   void apply(const pb::Event& event);
   void save(absl::FunctionRef<void(pb::Saved&&)> emit) const;
@@ -188,6 +190,11 @@ class State {
   const Inode& inode(FileId file) const;  // Throws ESTALE.
   const Entry* entry(const pb::Name& name) const;
   FileId file_at(const pb::Name& name) const;
+  const absl::btree_map<FileId, pb::Reservation>& reservations() const { return reservations_; }
+  const ReservedNames& reserved_names() const { return reserved_names_; }
+  // The file that the name is reserved for, if any.
+  FileId reserved_at(const pb::Name& name) const;
+  bool is_reserved_by(FileId file, NodeId node) const;
   FileId file_with(const pb::Identity& identity) const;
   // Global has all there is to know about it, so changes made from outside may show through.
   bool is_at_rest(const Inode& inode) const;
@@ -220,7 +227,9 @@ class State {
 
   // state_names.cpp: the overlay namespace.
   void on(const pb::Learned& event);
-  void on(const pb::Made& event);
+  void on_made(const pb::Made& event, Stamp made_at);
+  void on(const pb::Reservation& event);
+  void on(const pb::Claim& event);
   void on(const pb::Linked& event);
   void on(const pb::Removed& event);
   void on(const pb::Renamed& event);
@@ -280,8 +289,10 @@ class State {
   absl::node_hash_map<BodyId, Body> bodies_;
   Log log_;
   absl::flat_hash_map<FileId, std::vector<pb::Lock>> locks_;
+  absl::btree_map<FileId, pb::Reservation> reservations_;
 
   // Derived from the above.
+  ReservedNames reserved_names_;
   absl::node_hash_map<FileId, Openers> openers_;
   absl::flat_hash_map<uint64_t, FileId> by_inode_number_;
   absl::flat_hash_map<FileId, std::vector<StepId>> loose_commits_;

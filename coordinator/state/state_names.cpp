@@ -127,13 +127,13 @@ void State::note_entry_change(const pb::Name& name, const Inode& child, int link
   }
 }
 
-void State::on(const pb::Made& event) {
+void State::on_made(const pb::Made& event, Stamp made_at) {
   const FileId file{event.file()};
   Inode& inode = add_inode(file, event.attr());
-  inode.attr.set_ino(Inode::kOwnNumbers | raw(file));
-  touch(inode, stamp_);
-  inode.attr.set_atime(raw(stamp_));
-  inode.attr.set_mtime(raw(stamp_));
+  inode.attr.set_ino(Inode::number_for(file));
+  touch(inode, made_at);
+  inode.attr.set_atime(raw(made_at));
+  inode.attr.set_mtime(raw(made_at));
   inode.access = R_OK | W_OK | X_OK;
   inode.target = event.target();
   inode.xattrs = std::make_unique<pb::Xattrs>(event.xattrs());
@@ -146,6 +146,23 @@ void State::on(const pb::Made& event) {
   *step.mutable_name() = event.name();
   *step.mutable_attr() = inode.attr;
   append(std::move(step));
+}
+
+void State::on(const pb::Reservation& event) {
+  const pb::Made& made = event.made();
+  job_.set_last_id(std::max(job_.last_id(), made.file()));
+  reservations_[FileId{made.file()}] = event;
+  reserved_names_[{FileId{made.name().dir()}, made.name().name()}] = FileId{made.file()};
+}
+
+void State::on(const pb::Claim& event) {
+  const auto ended = reservations_.extract(FileId{event.file()});
+  require_sense(!ended.empty());
+  const pb::Made& made = ended.mapped().made();
+  reserved_names_.erase({FileId{made.name().dir()}, made.name().name()});
+  if (event.made_at() == 0) return;
+  on_made(made, stamp_from(event.made_at()));
+  on_opened(ended.mapped().handle());
 }
 
 void State::on(const pb::Linked& event) {

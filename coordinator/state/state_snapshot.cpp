@@ -151,6 +151,11 @@ void State::save(Emit emit) const {
     *part.mutable_step() = step;
     emit(std::move(part));
   }
+  for (const auto& [file, reservation] : reservations_) {
+    pb::Saved part;
+    *part.mutable_reservation() = reservation;
+    emit(std::move(part));
+  }
 }
 
 void State::load(const pb::Saved& part) {
@@ -200,6 +205,8 @@ void State::load(const pb::Saved& part) {
     case pb::Saved::kStep:
       append(part.step());
       return;
+    case pb::Saved::kReservation:
+      return on(part.reservation());
     case pb::Saved::PART_NOT_SET:
       fail(EBADMSG, "the journal holds a part that this version of warren does not know");
   }

@@ -8,19 +8,24 @@
 namespace warren {
 namespace {
 
-void ask_for_attr(fuse_req_t request, pb::Request question) {
-  FuseServer& server = FuseServer::of(request);
-  server.node.ask(std::move(question),
-                  server.call(request)->answer([&server](fuse_req_t live, const pb::Reply& reply) {
-                    const fuse_entry_param entry = server.entry_of(reply);
-                    fuse_reply_attr(live, &entry.attr, entry.attr_timeout);
-                  }));
+auto reply_attr(FuseServer& server) {
+  return [&server](fuse_req_t live, const pb::Reply& reply) {
+    const fuse_entry_param entry = server.entry_of(reply);
+    fuse_reply_attr(live, &entry.attr, entry.attr_timeout);
+  };
 }
 
+// The kernel asks before each read from its cache, unless it may keep the attributes.
 void on_getattr(fuse_req_t request, fuse_ino_t file, fuse_file_info* /*info*/) {
+  FuseServer& server = FuseServer::of(request);
   pb::Request question;
   question.set_get_attr(file);
-  ask_for_attr(request, std::move(question));
+  const Link::Answer answer = server.call(request)->answer(reply_attr(server));
+  server.node.ask(std::move(question), [&server, file, answer](const Result<pb::Reply>& reply) {
+    if (!reply) return answer(reply);
+    server.pages.make_current(server.node.files().find(FileId{file}), *reply,
+                              [answer, reply] { answer(reply); });
+  });
 }
 
 void on_setattr(fuse_req_t request, fuse_ino_t file, struct stat* attr, int which,
@@ -45,7 +50,7 @@ void on_setattr(fuse_req_t request, fuse_ino_t file, struct stat* attr, int whic
     set.set_through_handle(true);
     handle->dirty = handle->dirty || set.has_size();
   }
-  ask_for_attr(request, std::move(question));
+  server.node.ask(std::move(question), server.call(request)->answer(reply_attr(server)));
 }
 
 void on_access(fuse_req_t request, fuse_ino_t file, int mask) {

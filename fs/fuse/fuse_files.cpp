@@ -31,10 +31,7 @@ void choose_caching(FuseServer& server, Handle& handle, const pb::Reply& reply,
   const bool quiet_reader = !handle.write && handle.file->alone && (info.flags & O_DIRECT) == 0;
   handle.through_cache = quiet_reader || (could_map && !server.session.can_map_direct_files());
   info.direct_io = handle.through_cache ? 0 : 1;
-  int64_t& version = server.cached_versions[handle.file->id];
-  info.keep_cache =
-      std::exchange(version, quiet_reader ? reply.attr().ctime() : 0) == reply.attr().ctime() &&
-      quiet_reader;
+  info.keep_cache = server.pages.on_opened(handle, reply, quiet_reader) ? 1 : 0;
   info.fh = raw(handle.id);
 }
 
@@ -73,7 +70,8 @@ void open(fuse_req_t request, pb::Request question, const fuse_file_info& given)
     if (backing != 0) info.direct_io = handle.write || (info.flags & O_DIRECT) != 0 ? 1 : 0;
     if (backing != 0) info.keep_cache = 0;
     fuse_req_t live = call->take();
-    const fuse_entry_param entry = creates ? server.entry_of(opened->reply) : fuse_entry_param{};
+    fuse_entry_param entry = creates ? server.entry_of(opened->reply) : fuse_entry_param{};
+    entry.attr_timeout = 0;  // A warning could come before the kernel has an inode to apply it to.
     if (live != nullptr) server.session.expect_open_reply(backing);
     if (live == nullptr ||
         (creates ? fuse_reply_create(live, &entry, &info) : fuse_reply_open(live, &info)) != 0) {
@@ -121,19 +119,22 @@ void reply_slices(fuse_req_t request, const Slices& slices) {
   fuse_reply_iov(request, parts.data(), static_cast<int>(parts.size()));
 }
 
-// Global's pages go to the kernel by reference, which saves a copy. Reading them in may block.
-void splice_from(FuseServer& server, fuse_req_t request, const std::shared_ptr<BackingFile>& source,
-                 Range range) {
-  const auto splice = [request, source, range] {
-    fuse_bufvec data{.count = 1};
-    data.buf[0] = {
-        .size = range.length().bytes,
-        .flags = static_cast<fuse_buf_flags>(FUSE_BUF_IS_FD | FUSE_BUF_FD_SEEK | FUSE_BUF_FD_RETRY),
-        .fd = source->descriptor(),
-        .pos = static_cast<off_t>(range.begin.bytes)};
-    fuse_reply_data(request, &data, {});
+// A worker reads and replies, which saves the way back through the event loop. It does not splice,
+// because libfuse would pass a read that fails halfway for the end of the file.
+void reply_from(FuseServer& server, fuse_req_t request, const std::shared_ptr<BackingFile>& source,
+                Range range) {
+  const auto reply = [request, source, range] {
+    const size_t wanted = range.length().bytes;
+    const auto buffer = std::make_unique_for_overwrite<char[]>(wanted);  // NOLINT(*-c-arrays)
+    size_t filled = 0;
+    for (ssize_t got = 1; got > 0 && filled < wanted; filled += got) {
+      got = ::pread(source->descriptor(), &buffer[filled], wanted - filled,
+                    static_cast<off_t>(range.begin.bytes + filled));
+      if (got < 0) return void(fuse_reply_err(request, errno));
+    }
+    fuse_reply_buf(request, buffer.get(), filled);
   };
-  server.loop.offload(splice, [] {});
+  server.loop.offload(reply, [] {});
 }
 
 // An NFS client reads only 128 KiB ahead, which leaves the network idle for most of a round trip.
@@ -158,8 +159,9 @@ void on_read(fuse_req_t request, fuse_ino_t /*file*/, size_t size, off_t offset,
   // The kernel names a lock owner only when it reads straight into an application's buffer.
   const bool for_cache = info->lock_owner == 0;
   if (for_cache) server.permits.on_paged_in(*handle->file);
+  server.pages.on_read(*handle);
   if (const auto source = Reader::plain_source(*handle->file)) {
-    splice_from(server, request, source, range);
+    reply_from(server, request, source, range);
     if (server.global.is_nfs() && !handle->file->backing_description.changed())
       fetch_ahead(server, source, handle->file->streak.on_read(range));
     return;

@@ -8,7 +8,7 @@ void on_init(void* /*userdata*/, fuse_conn_info* connection) {
   connection->want =
       connection->capable &
       (FUSE_CAP_ASYNC_READ | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_ATOMIC_O_TRUNC |
-       FUSE_CAP_DONT_MASK | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_ASYNC_DIO | FUSE_CAP_SPLICE_WRITE);
+       FUSE_CAP_DONT_MASK | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_ASYNC_DIO);
   connection->max_write = Stage::kLargestWrite.bytes;
   connection->max_background = 64;
   connection->congestion_threshold = 48;
@@ -18,7 +18,7 @@ void on_forget(fuse_req_t request, fuse_ino_t ino, uint64_t count) {
   FuseServer& server = FuseServer::of(request);
   // Only the header's node id has lost its generation, and many may be forgotten at once.
   const FileId file{ino % (uint64_t{1} << FuseSession::kGenerationShift)};
-  server.cached_versions.erase(file);
+  server.pages.on_forgotten(file);
   if (const auto known = server.directories.find(file); known != server.directories.end()) {
     known->second.lookups -= std::min(known->second.lookups, count);
     if (known->second.lookups == 0) server.directories.erase(known);
@@ -55,9 +55,11 @@ fuse_entry_param FuseServer::entry_of(const pb::Reply& reply) const {
   entry.attr.st_atim = to_timespec(attr.atime());
   entry.attr.st_mtim = to_timespec(attr.mtime());
   entry.attr.st_ctim = to_timespec(attr.ctime());
-  if (const OpenFilePtr file = node.files().find(FileId{reply.file()});
-      file && file->alone && file->handles > 0 && !file->is_written_past_kernel() &&
-      RequestId{reply.id()} >= file->changed_before) {
+  const OpenFilePtr file = node.files().find(FileId{reply.file()});
+  if (!file) return entry;
+  file->pages.size = std::max(file->pages.size, Offset{attr.size()});
+  if (file->alone && file->handles > 0 && !file->is_written_past_kernel() &&
+      RequestId{reply.id()} >= file->changed_before && PageCache::is_current(*file, reply)) {
     entry.attr_timeout = 1;
     file->kernel_keeps_attrs = true;
   }

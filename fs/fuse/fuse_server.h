@@ -2,7 +2,7 @@
 
 #include "fs/permits.h"
 #include "fuse_call.h"
-#include "fuse_session.h"
+#include "page_cache.h"
 #include "warren/global_dir.h"
 
 namespace warren {
@@ -14,8 +14,7 @@ struct FuseServer {
   Node& node;
   Permits& permits;
   const GlobalDir& global;
-  // The ctime of each file when the kernel last cached pages of it.
-  absl::flat_hash_map<FileId, int64_t> cached_versions;
+  PageCache pages{session};
   // Where the kernel believes each directory to be. It cannot always follow one that another node
   // has moved (it lacks a lock during its own renames), so that gets a new node id. Otherwise a
   // rename that lost a race could find the directory under both names, and succeed without asking.

@@ -92,11 +92,8 @@ void FuseSession::mount(const fuse_lowlevel_ops& operations, void* userdata, Opt
   mounted_ = true;
   serving = this;
   const int device = fuse_session_fd(session_);
-  const fuse_custom_io hooks{
-      .writev = write_reply,
-      .read = [](int, void*, size_t, void*) -> ssize_t { return -1; },
-      .splice_send = [](int in, off_t* from, int out, off_t* to, size_t length, unsigned flags,
-                        void*) { return ::splice(in, from, out, to, length, flags); }};
+  const fuse_custom_io hooks{.writev = write_reply,
+                             .read = [](int, void*, size_t, void*) -> ssize_t { return -1; }};
   fuse_session_custom_io(session_, &hooks, device);
   check(::fcntl(device, F_SETFL, O_NONBLOCK), "fcntl");
   request_.resize(kWriteHeaders + Stage::kLargestWrite.bytes);
@@ -229,6 +226,23 @@ void FuseSession::forget_pages(FileId file, Task done) {
   if (!mounted_) return done();
   loop_.offload([this, file] { fuse_lowlevel_notify_inval_inode(session_, node_id(file), 0, 0); },
                 std::move(done));
+}
+
+// Dropping pages makes the kernel ignore the answers to getattr that are on their way, so the size
+// must come another way. A notice to store the last byte extends the file before it fetches that
+// byte, and with no byte to fetch it does nothing else.
+void FuseSession::renew_pages(FileId file, Offset size, Task done) {
+  if (!mounted_) return done();
+  const auto notify = [this, node = node_id(file), size] {
+    fuse_lowlevel_notify_inval_inode(session_, node, 0, 0);
+    if (size == Offset{}) return;
+    fuse_notify_store_out store{.nodeid = node, .offset = size.bytes - 1, .size = 1};
+    fuse_out_header header{.len = sizeof header + sizeof store + 1, .error = FUSE_NOTIFY_STORE};
+    const std::array parts{iovec{&header, sizeof header}, iovec{&store, sizeof store},
+                           iovec{nullptr, 1}};
+    std::ignore = ::writev(fuse_session_fd(session_), parts.data(), parts.size());
+  };
+  loop_.offload(notify, std::move(done));
 }
 
 }  // namespace warren

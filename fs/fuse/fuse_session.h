@@ -55,6 +55,8 @@ class FuseSession final : public KernelCaches {
 
   void forget_attrs(FileId file) override;
   void forget_pages(FileId file, Task done) override;
+  // The same, while calls of getattr are waiting. The file has at least that size.
+  void renew_pages(FileId file, Offset size, Task done);
 
  private:
   // For notifications.

@@ -146,8 +146,8 @@ std::optional<Record> get_slot(Bytes segment, SegmentId id, uint32_t number) {
   const Size position{slot.position};
   const Size length{slot.length};
   const Offset offset{slot.offset};
-  if (slot.checksum != checksum_of(slot, slot_seed(id, number)) || length == Size{} ||
-      position < kHeaderSize || position + length > limit || offset > kMaxOffset - length) {
+  if (slot.checksum != checksum_of(slot, slot_seed(id, number)) || position < kHeaderSize ||
+      position + length > limit || offset > kMaxOffset - length) {
     return std::nullopt;
   }
   return Record{FileId{slot.file},

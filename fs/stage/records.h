@@ -42,7 +42,7 @@ struct Header {
   Tail tail;
 };
 
-// What a slot says.
+// What a slot says. With an empty range, that the node has created a file that it had reserved.
 struct Record {
   FileId file{};
   Range range;

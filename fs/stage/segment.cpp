@@ -136,7 +136,7 @@ bool SegmentView::is_busy() const { return records::tail_of(memory_).load().busy
 
 std::optional<records::Record> SegmentView::next_record() const {
   const auto record = records::get_slot(memory_, id_, tail_.count);
-  return record && record->position >= data_end() ? record : std::nullopt;
+  return record && !record->range.empty() && record->position >= data_end() ? record : std::nullopt;
 }
 
 StagedWrite SegmentView::accept(const records::Record& record) {

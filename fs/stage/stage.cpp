@@ -207,6 +207,11 @@ void Stage::append(FileId file, Offset offset, Bytes data, absl::FunctionRef<Sta
   scheduler_.soon([this, size] { warm_up(size); });
 }
 
+void Stage::append_creation(FileId file, Stamp stamp) {
+  if (current_ == nullptr || current_->free_space().empty()) roll();
+  current_->append(file, {}, std::string_view(""), stamp);
+}
+
 // The application takes about as long to make its next request as this takes, and the copy is then
 // twice as fast.
 void Stage::warm_up(Size size) const {

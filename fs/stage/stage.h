@@ -51,6 +51,9 @@ class Stage {
   void sync(const Callback<void>& done);
   Address synced_end() const { return synced_end_; }
 
+  // There must be room for a byte.
+  void append_creation(FileId file, Stamp stamp);
+
   // A segment for others to append to, if one with that room is at hand.
   Segment* lend(Size room, SegmentId preferred);
   void take_back(Segment& segment);

@@ -35,7 +35,7 @@ class BackingFile {
   virtual void read(Offset offset, MutableBytes buffer, Callback<Size> done) = 0;
   // As lseek with SEEK_DATA or SEEK_HOLE. Nothing if the offset is past the last data.
   virtual void seek(Offset offset, int whence, Callback<std::optional<Offset>> done) = 0;
-  // To splice from.
+  // For a worker thread, or the kernel, to read by itself.
   virtual int descriptor() const = 0;
 };
 

@@ -36,6 +36,7 @@ pb::Error encode(const Error& error);
 Error decode(const pb::Error& error);
 
 pb::Name name_in(FileId dir, std::string_view name);
+pb::Claim claim_of(FileId file, Stamp made_at);
 
 bool same_file(const pb::Identity& a, const pb::Identity& b);
 

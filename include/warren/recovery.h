@@ -17,6 +17,9 @@ namespace warren {
 struct StagedWrite {
   FileId file{};
   Extent extent;
+
+  // The node has created a file that it had reserved.
+  bool is_creation() const { return extent.range.empty(); }
 };
 
 struct FoundStage {

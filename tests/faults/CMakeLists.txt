@@ -5,7 +5,8 @@ set_target_properties(fault_support PROPERTIES UNITY_BUILD ON)
 
 add_black_box_program(fault_tests
   restart_test.cpp conflict_test.cpp full_disk_test.cpp damage_test.cpp shutdown_test.cpp
-  kill_rounds_test.cpp recover_test.cpp partner_test.cpp shared_stage_test.cpp launch_test.cpp)
+  kill_rounds_test.cpp recover_test.cpp partner_test.cpp shared_stage_test.cpp launch_test.cpp
+  numbered_files_test.cpp)
 target_link_libraries(fault_tests PRIVATE fault_support)
 gtest_discover_tests(fault_tests NO_PRETTY_VALUES PROPERTIES LABELS faults TIMEOUT 300)
 

@@ -1,8 +1,8 @@
 add_library(warren_sim STATIC)
 add_folder(warren_sim .
   calls.cpp checkpoint_loop.cpp client_data.cpp client_names.cpp coordinator_host.cpp faults.cpp
-  global_check.cpp history.cpp model.cpp node_host.cpp plan.cpp planted_mover.cpp random_calls.cpp
-  same_state.cpp shared_log.cpp simulation.cpp storage.cpp wires.cpp world.cpp)
+  global_check.cpp history.cpp model.cpp node_host.cpp numbered_files.cpp plan.cpp planted_mover.cpp
+  random_calls.cpp same_state.cpp shared_log.cpp simulation.cpp storage.cpp wires.cpp world.cpp)
 # Clang 14 cannot compile a coroutine with this one check of UBSan's. The flag must follow those
 # that the libraries hand down, so it is handed down too.
 add_library(with_coroutines INTERFACE)

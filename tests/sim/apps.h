@@ -28,6 +28,8 @@ struct Job {
 Co<> random_calls(Job& job);
 // Writes a checkpoint from all nodes, points `latest` at it, and deletes the one before.
 Co<> checkpoint_loop(Job& job);
+// Creates a series of files quickly enough for its node to reserve their names, while others look.
+Co<> create_numbered_files(Job& job);
 // Appends to one log from several nodes, and reads it. Checks global's copy after syncing it.
 Co<> append_to_log(Job& job, const GlobalDir& global);
 // Takes turns to hold a lock.

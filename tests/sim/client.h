@@ -25,8 +25,9 @@ class Client {
   // client_names.cpp. The names that a call changes must not be busy.
   Co<File*> look_up(NodeHost& node, Name& name);
   Co<> list(NodeHost& node, File& dir);
-  // The nodes race to create it.
-  Co<std::vector<Stream>> create(const std::vector<NodeHost*>& nodes, Name& name, OpenMode mode);
+  // The nodes race to create it. With no `bits`, it gets a mode that tells it from others.
+  Co<std::vector<Stream>> create(const std::vector<NodeHost*>& nodes, Name& name, OpenMode mode,
+                                 mode_t bits = 0);
   Co<> make_directory(NodeHost& node, Name& name);
   Co<> link(NodeHost& node, File& file, Name& name);
   Co<> remove(NodeHost& node, Name& name);

@@ -132,8 +132,9 @@ Co<> Client::create_on(NodeHost& node, Name& name, OpenMode mode, std::vector<St
 }
 
 Co<std::vector<Stream>> Client::create(const std::vector<NodeHost*>& nodes, Name& name,
-                                       OpenMode mode) {
+                                       OpenMode mode, mode_t bits) {
   File& file = model_.add_file(S_IFREG);
+  if (bits != 0) file.mode = bits;
   const std::vector<Rebinding> changes(1, {&name, &file});
   model_.begin_version(file, model_.tick());
   begin_rebinding(changes);

@@ -29,6 +29,7 @@ void draw_workload(Random& random, Plan& plan) {
   plan.leaf_names = random.between(1, 4);
   if (random.percent(30)) plan.naming_percent = random.between(10, 60);
   if (random.percent(35)) plan.checkpoints = random.between(2, 3);
+  if (random.percent(20)) plan.numbered_files = random.between(5, 16);
   if (random.percent(20)) plan.appenders = random.between(2, 3);
   if (random.percent(10)) plan.lockers = random.between(2, 3);
   plan.longest_think = random.percent(15) ? 8s : random.spread(10us, 300ms);

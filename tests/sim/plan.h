@@ -50,6 +50,7 @@ struct Plan {
   size_t leaf_names = 0;        // In each directory that they share.
   uint64_t naming_percent = 0;  // Of the calls that could be reads or writes.
   size_t checkpoints = 0;
+  size_t numbered_files = 0;
   size_t appenders = 0;
   size_t lockers = 0;
   Duration longest_think;

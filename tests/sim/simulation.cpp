@@ -43,6 +43,7 @@ class Simulation {
     if (plan.loses_node) apps_.spawn(pause_job());
     for (size_t i = 0; i < plan.random_apps; ++i) apps_.spawn(random_calls(job_));
     apps_.spawn(checkpoint_loop(job_));
+    apps_.spawn(create_numbered_files(job_));
     apps_.spawn(append_to_log(job_, storage_.dir));
     apps_.spawn(contend_for_lock(job_));
     world_.run_until([&] { return apps_.is_done() || world_.had_power_cut; });

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/mount.h>
+#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 
@@ -34,6 +35,55 @@ TEST_F(DataTest, AnOpenReaderSeesBytesOverwrittenInPlace) {
   for (int round = 1; round < 20; ++round) {
     patch_file(on(0) / "f", 0, pattern(round, 3 * kPage));
     ASSERT_TRUE(same_bytes(reader.read_all(), pattern(round, 3 * kPage))) << "round " << round;
+  }
+}
+
+// The kernel drops stale pages in one thread, from the first on, and lets the others read
+// meanwhile.
+TEST_F(DataTest, ReadersOnOneNodeAllSeeAnOverwrite) {
+  constexpr off_t kSize = 12 * kMiB;
+  write_file(global() / "f", pattern(0, kSize));
+  const File reader(on(1) / "f", O_RDONLY);
+  const File writer(on(0) / "f", O_WRONLY);
+  for (int round = 1; round < 12; ++round) {
+    const off_t size = std::ssize(reader.read_all());
+    const std::string end = pattern(round, 100 + round % 3 * kPage + (round == 1 ? 1 : 0));
+    writer.write_at(size - 100, end);
+    in_parallel(4, [&](int) {
+      std::string seen(3 * kPage, '\0');
+      seen.resize(checked(pread(reader.fd(), seen.data(), seen.size(), size - 100), "read"));
+      EXPECT_TRUE(same_bytes(seen, end)) << "round " << round;
+    });
+  }
+}
+
+TEST_F(DataTest, AnOpenReaderSeesAnOverwriteThatKeepsTheTime) {
+  write_file(global() / "f", "before");
+  const timespec time = status_of(global() / "f").st_mtim;
+  const File reader(on(1) / "f", O_RDONLY);
+  ASSERT_EQ(reader.read_all(), "before");
+  patch_file(on(0) / "f", 0, "after!");
+  set_mtime(on(0) / "f", time);
+  EXPECT_EQ(reader.read_all(), "after!");
+}
+
+// mmap and sendfile go by the size that the kernel has, and never ask.
+TEST_F(DataTest, AnOpenBringsTheSizeOfAFileThatIsBeingWritten) {
+  const File writer = File::create(on(0) / "f");
+  writer.write(pattern(1, 3 * kPage));
+  const File reader(on(1) / "f", O_RDONLY);
+  const File copy = File::create(global() / "copy");
+  EXPECT_EQ(sendfile(copy.fd(), reader.fd(), nullptr, kMiB), 3 * kPage);
+}
+
+// The warning that another node writes may come before the kernel has dealt with the create.
+TEST_F(DataTest, NodesThatCreateAFileAtOnceSeeEachOthersWrites) {
+  for (int round = 0; round < 200; ++round) {
+    const std::string name = "file" + std::to_string(round * 7 % 200);
+    std::array<std::optional<File>, 2> files;
+    in_parallel(2, [&](int node) { files.at(node).emplace(on(node) / name, O_RDWR | O_CREAT); });
+    files.at(round % 2).value().write("data");
+    ASSERT_EQ(lseek(files.at(1 - round % 2).value().fd(), 0, SEEK_END), 4) << "round " << round;
   }
 }
 
