@@ -46,7 +46,26 @@ Sessions::Sessions(Scheduler& scheduler, Ledger& ledger, Options options, Send s
       options_(std::move(options)),
       send_(std::move(send)),
       observer_(observer),
-      started_(scheduler.now()) {}
+      started_(scheduler.now()),
+      pulsed_at_(started_),
+      pulse_(scheduler, [this] { pulse(); }) {
+  pulse();
+}
+
+Duration Sessions::stall() const {
+  return std::max<Duration>(scheduler_.now() - pulsed_at_ - kHeartbeat, 0s);
+}
+
+void Sessions::pulse() {
+  const Instant now = scheduler_.now();
+  if (const Duration missed = stall(); missed > 0s) {
+    started_ += missed;
+    for (auto& [node, known] : sessions_)
+      known.last_heard = std::min(known.last_heard + missed, now);
+  }
+  pulsed_at_ = now;
+  pulse_.ring_within(kHeartbeat * 3 / 4);
+}
 
 Sessions::Session& Sessions::session(NodeId node) {
   return sessions_.try_emplace(node, *this, started_).first->second;
@@ -292,7 +311,8 @@ bool Sessions::has_greeted(NodeId node) const {
 
 Duration Sessions::silence(NodeId node) const {
   const Session* found = lookup(sessions_, node);
-  return scheduler_.now() - (found != nullptr ? found->last_heard : started_);
+  const Instant last_heard = found != nullptr ? found->last_heard : started_;
+  return std::max<Duration>(scheduler_.now() - last_heard - stall(), 0s);
 }
 
 std::string Sessions::name_of(NodeId node) const {

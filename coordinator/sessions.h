@@ -71,6 +71,7 @@ class Sessions {
   void end(NodeId node);
 
   bool has_greeted(NodeId node) const;
+  // Not counting the time for which this process stood still, as when the job is suspended.
   Duration silence(NodeId node) const;
   Error silence_error(NodeId node) const;
   std::string name_of(NodeId node) const;
@@ -86,6 +87,8 @@ class Sessions {
     std::map<RequestId, CallPtr> calls;
   };
 
+  Duration stall() const;
+  void pulse();
   Session& session(NodeId node);
   void greet(const std::string& route, const pb::Packet& packet);
   NodeId admit(const pb::Hello& hello);
@@ -100,6 +103,8 @@ class Sessions {
   Send send_;
   Observer& observer_;
   Instant started_;
+  Instant pulsed_at_;
+  Alarm pulse_;
   std::map<NodeId, Session> sessions_;
   absl::flat_hash_map<uint64_t, NodeId> by_session_id_;
   std::vector<NodeId> with_output_;

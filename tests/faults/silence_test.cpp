@@ -30,6 +30,22 @@ TEST_F(SilenceTest, WhatNeedsASilentWriterFailsNamingItAndTheRestGoesOn) {
   EXPECT_EQ(job().status().errors, Names{});
 }
 
+// As under `scontrol suspend`. The coordinator wakes first, and has heard nothing for long.
+TEST_F(SilenceTest, ASuspendedJobGoesOnWithoutAnError) {
+  start({.nodes = 2});
+  const File held = File::create(on(1) / "held");
+  held.write("data");
+  freeze(job().node(1));
+  auto reading = std::async(std::launch::async, [&] { return read_file(on(0) / "held"); });
+  ASSERT_EQ(reading.wait_for(Seconds(1)), std::future_status::timeout);
+  freeze(job().coordinator());
+  EXPECT_EQ(reading.wait_for(Seconds(21)), std::future_status::timeout);
+  job().coordinator().signal(SIGCONT);
+  EXPECT_EQ(job().status().errors, Names{});
+  job().node(1).signal(SIGCONT);
+  EXPECT_EQ(reading.get(), "data");
+}
+
 TEST_F(SilenceTest, ASilentNodesClosedFileFailsReadsAndLaterFsyncs) {
   start({.nodes = 2, .paused = true});
   write_file(on(1) / "closed", "data");
