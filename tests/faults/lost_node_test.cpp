@@ -28,8 +28,8 @@ TEST_F(LostNodeTest, ReadsOfItsDataFailAndNeverReturnZeros) {
   start({.nodes = 2, .paused = true});
   write_file(on(0) / "f", "kept");
   patch_file(on(1) / "f", kMiB, "lost");
-  job().destroy_node(1);
   const File file(on(0) / "f", O_RDONLY);
+  job().destroy_node(1);
   const auto read_lost_bytes = [&] { std::ignore = file.read_at(kMiB, 4); };
   EXPECT_EQ(error_from(read_lost_bytes), EIO);
   declare_dead(1);

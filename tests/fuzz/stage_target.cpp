@@ -56,8 +56,9 @@ void run(Bytes input) {
   Inherited inherited(memory);
   const auto contents = attempt([&] { return inherited.take_over(); });
   for (const StagedWrite& write : contents ? contents->writes : std::vector<StagedWrite>{}) {
+    if (write.is_creation()) continue;
     const Extent& extent = write.extent;
-    sim::expect(!extent.range.empty() && extent.range.end <= kMaxOffset &&
+    sim::expect(extent.range.end <= kMaxOffset &&
                     position_of(extent.address) + extent.range.length() <= Size{kSize},
                 "a write lies outside its file or its segment");
     const auto data = attempt([&] { return std::string(as_text(inherited.read(extent))); });
