@@ -79,8 +79,9 @@ void Coordinator::settle() {
 void Coordinator::send_output() {
   // The hybrid clock runs ahead by the nodes' error. A write that begins after an answer must not
   // be stamped early enough to join a commit that came before that answer's step.
-  if (const Duration early = state().latest_cut() - ledger_.time(); early > 0s)
-    return settle_.ring_within(early);
+  // A lead that no such error explains comes from a node's fault, and must not stop the job.
+  const Duration early = state().latest_cut() - ledger_.time();
+  if (early > 0s && early < kNodeTimeout) return settle_.ring_within(early);
   if (ledger_.flush()) return sessions_.flush();
   // The local journal cannot be written, so answers wait for the one on global.
   if (std::exchange(awaiting_journal_, true)) return;

@@ -55,8 +55,12 @@ class Service final : public CoordinatorService {
     const pb::JobStatus now = status();
     const auto is_up = [](const pb::NodeStatus& node) { return node.state() == "up"; };
     if (await_nodes && std::any_of(now.nodes().begin(), now.nodes().end(), is_up)) {
+      has_awaited_nodes_ = true;
       return loop_.after(20ms, [this, done] { finish(true, done); });
     }
+    // The last node's answer must get out before this process ends.
+    if (std::exchange(has_awaited_nodes_, false))
+      return loop_.after(50ms, [this, done] { finish(true, done); });
     if (std::exchange(finishing_, true)) return;
     // A node that failed has said why, and the rest is for `warren recover`.
     if (await_nodes && !now.errors().empty()) return done(Error{EIO, now.errors(0)});
@@ -120,6 +124,7 @@ class Service final : public CoordinatorService {
   JobPaths paths_;
   Nodemaps nodemaps_;
   bool serving_ = false;
+  bool has_awaited_nodes_ = false;
   bool finishing_ = false;
   bool is_new_job_ = false;
   std::unique_ptr<Listener> listener_;

@@ -74,6 +74,7 @@ class Service final : public NodeService {
       has_left_ = static_cast<bool>(left);
       end(left);
     });
+    watch_leaving();
   }
 
   size_t unreadable_records() const override { return stage_->found().unreadable_records; }
@@ -117,10 +118,15 @@ class Service final : public NodeService {
             other.empty() ? "as --stage-scope says" : "host " + quote(other) + " uses it too"));
   }
 
-  void check_global(uint64_t job_nonce) const {
-    const std::string marker = JobPaths(options_.job).marker(job_nonce);
+  bool global_has_job() const {
+    const std::string marker = JobPaths(options_.job).marker(job_nonce_);
     if (!parts_.global.status(marker)) parts_.global.refresh_parents(marker);
-    if (parts_.global.status(marker)) return;
+    return parts_.global.status(marker).has_value();
+  }
+
+  void check_global(uint64_t job_nonce) {
+    job_nonce_ = job_nonce;
+    if (global_has_job()) return;
     fail(EXDEV,
          "this node's global is not the coordinator's; give --global the same shared directory");
   }
@@ -138,6 +144,18 @@ class Service final : public NodeService {
         ETIMEDOUT, fmt::format("no coordinator answers at {}; start `warren coordinator` there, or "
                                "check --coordinator",
                                options_.coordinator)}));
+  }
+
+  // The coordinator ends once all nodes have left, and its last answer may be lost with it.
+  void watch_leaving() {
+    loop_.after(1s, [this] {
+      if (ended_) return;
+      const auto goes_on =
+          attempt([this] { return node_->link().silence() < 2 * kHeartbeat || global_has_job(); });
+      if (!goes_on || *goes_on) return watch_leaving();
+      has_left_ = true;
+      end({});
+    });
   }
 
   void watch_coordinator() {
@@ -297,6 +315,7 @@ class Service final : public NodeService {
   std::optional<FuseServer> server_;
   std::optional<ControlServer> control_;
   Instant started_;
+  uint64_t job_nonce_ = 0;
   bool terminating_ = false;
   bool finishing_ = false;
   bool has_left_ = false;

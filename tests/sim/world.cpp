@@ -18,6 +18,7 @@ Instant Process::now() const {
 }
 
 void Process::after(Duration delay, Task task) {
+  delay = std::min(delay, 2 * kLongestRun);
   const Duration true_delay = delay - delay * host_.drift_ppm / (kMillion + host_.drift_ppm);
   world_.after(true_delay + 2ns, std::move(task), this);
 }
