@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <condition_variable>
+#include <thread>
 
 #include "transfers.h"
 #include "warren/text.h"
@@ -16,14 +16,12 @@ constexpr Duration kBeat = 1s;
 constexpr Duration kMeetingPatience = 120s;
 
 // A copy in may take hours, and not every global has locks that would tell of a death.
-void beat(const std::stop_token& stop, const Path& pulse) {
-  std::mutex unshared;
-  std::unique_lock lock(unshared);
-  for (std::condition_variable_any asleep; !stop.stop_requested();) {
+[[noreturn]] void beat(const Path& pulse) {
+  for (;;) {
     std::ignore = attempt([&] {
       write_at(open_file(pulse, O_WRONLY | O_CREAT | O_APPEND), {}, std::string_view("."), "");
     });
-    asleep.wait_for(lock, stop, kBeat, [] { return false; });
+    std::this_thread::sleep_for(kBeat);
   }
 }
 
@@ -43,17 +41,24 @@ bool MeetingPlace::claim() {
     if (errno == EEXIST) return false;
     if (errno != ENOENT || attempts == kAttempts) check(-1, context);
   }
-  heart_ = std::jthread(beat, path() / "pulse");
+  heart_.emplace([this]() -> std::string { beat(path() / "pulse"); });
   return true;
 }
 
+void MeetingPlace::stop_beating() {
+  if (!heart_) return;
+  heart_->kill();
+  std::ignore = attempt([this] { heart_->result(""); });
+  heart_.reset();
+}
+
 void MeetingPlace::open() {
-  heart_ = {};
+  stop_beating();
   open_file(path() / "open", O_WRONLY | O_CREAT);
 }
 
 void MeetingPlace::close() {
-  heart_ = {};
+  stop_beating();
   std::ignore = attempt([this] { open_file(path() / "closed", O_WRONLY | O_CREAT); });
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <thread>
-
+#include "cli/process/apart.h"
 #include "warren/global_dir.h"
 #include "warren/scheduler.h"
 
@@ -16,6 +15,9 @@ class MeetingPlace {
   static constexpr std::string_view kSuffix = ".dw";
 
   MeetingPlace(const GlobalDir& global, const std::string& job);
+  MeetingPlace(const MeetingPlace&) = delete;
+  MeetingPlace& operator=(const MeetingPlace&) = delete;
+  ~MeetingPlace() { stop_beating(); }
 
   // True if this host is the first. It shows that it lives until it calls `open` or `close`.
   bool claim();
@@ -31,11 +33,12 @@ class MeetingPlace {
   const std::string& on_global() const { return dir_; }
 
  private:
+  void stop_beating();
   bool has(const std::string& name) const;
 
   const GlobalDir& global_;
   std::string dir_;
-  std::jthread heart_;
+  std::optional<Apart> heart_;  // No thread, because this process forks.
 };
 
 }  // namespace warren
