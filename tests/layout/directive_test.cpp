@@ -306,7 +306,7 @@ TEST_F(DirectiveTest, HostsShareTheCapacityOfALustreScratch) {
   in_parallel(2, [&](int host) { total += fill(scratch.at(host) / std::to_string(host)); });
   EXPECT_EQ(total, 8'990'000);
   Process leader(step("teardown", "h0"));
-  await("the leader's unmount", [&] { return !present(scratch[0] / "idle"); });
+  await("the leader's unmount", [&] { return mounts_under(scratch[0].parent_path()).empty(); });
   fs::rename(scratch[1] / "idle", scratch[1] / "late");
   must_run(step("teardown", "h1"));
   EXPECT_TRUE(succeeded(leader.wait()));

@@ -154,7 +154,8 @@ TEST_F(NamespaceTest, RenameWithoutReplacingHasOneWinner) {
 
 // Workers claim a task by moving it, and a task that two have claimed is done twice.
 TEST_F(NamespaceTest, TheSameRenameHasOneWinner) {
-  for (int round = 0; round < 300; ++round) {
+  const int rounds = nfs_clients().empty() ? 300 : 30;  // Emulation makes each a long race.
+  for (int round = 0; round < rounds; ++round) {
     const Path claimed = std::to_string(round);
     write_file(on(0) / "task", "");
     std::atomic<int> winners = 0;
