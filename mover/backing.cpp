@@ -50,6 +50,16 @@ Fd open_backing(const GlobalDir& dir, const pb::Backing& backing, int flags) {
   return std::move(file).or_throw();
 }
 
+Size data_size(const GlobalFiles::Write& write) {
+  Size total;
+  for (const Bytes part : write.data.parts) total += size_of(part);
+  return total;
+}
+
+bool only_adds_data(const GlobalFiles::Write& write) {
+  return !write.truncate && std::ranges::none_of(write.extents, &Extent::is_hole);
+}
+
 void for_each_run(const GlobalFiles::Write& write,
                   absl::FunctionRef<void(Range, std::span<const Bytes>)> visitor) {
   const std::vector<Extent>& extents = write.extents;

@@ -19,5 +19,8 @@ void with_owner_access(const Path& path, const std::function<void()>& action);
 // Visits the longest ranges that the write fills, with their bytes.
 void for_each_run(const GlobalFiles::Write& write,
                   absl::FunctionRef<void(Range, std::span<const Bytes>)> visitor);
+Size data_size(const GlobalFiles::Write& write);
+// It neither truncates nor punches a hole.
+bool only_adds_data(const GlobalFiles::Write& write);
 
 }  // namespace warren

@@ -13,12 +13,6 @@ namespace {
 // Below this, a second descriptor and an aligned copy cost more than the page cache does.
 constexpr Size kSmallWrite = 32_KiB;
 
-Size data_size(const GlobalFiles::Write& write) {
-  Size total;
-  for (const Bytes part : write.data.parts) total += size_of(part);
-  return total;
-}
-
 // The parts as one span, if they lie next to each other in memory.
 std::optional<Bytes> joined(std::span<const Bytes> parts) {
   Bytes whole = parts.front();
@@ -27,23 +21,6 @@ std::optional<Bytes> joined(std::span<const Bytes> parts) {
     whole = {whole.data(), whole.size() + part.size()};
   }
   return whole;
-}
-
-bool only_adds_data(const GlobalFiles::Write& write) {
-  return !write.truncate && std::ranges::none_of(write.extents, &Extent::is_hole);
-}
-
-// An NFS server syncs each direct write by itself, but cached ones all together. The cache is safe
-// for whole pages that it has never held: it has nothing stale to widen them with.
-bool gains_from_nfs_cache(const GlobalFiles::Write& write) {
-  size_t runs = 0;
-  bool whole_pages = true;
-  for_each_run(write, [&](Range run, std::span<const Bytes>) {
-    ++runs;
-    whole_pages =
-        whole_pages && run == Range{run.begin.floor(page_size()), run.end.floor(page_size())};
-  });
-  return write.uncached && only_adds_data(write) && whole_pages && runs > 1;
 }
 
 off_t to_off(Offset offset) { return static_cast<off_t>(offset.bytes); }
@@ -95,22 +72,19 @@ void DurableWriter::write(const Write& write, const Task& released,
                           const Callback<pb::Identity>& done) {
   if (dir_.is_local() && data_size(write) < kSmallWrite && only_adds_data(write))
     return small_writes_.write(write, released, done);
-  const bool cached = dir_.is_nfs() && gains_from_nfs_cache(write);
   const auto file = std::make_shared<FilePtr>();
   const auto finish = [=, this](const Result<void>& result) {
     Result<pb::Identity> outcome = result ? Result((*file)->descriptors->identity) : result.error();
     leave_file(*file, [done, outcome] { done(outcome); });
   };
   *file = use_file(write, [=, this, &write](const Result<void>& opened) {
-    const auto written = [=, this,
-                          failures = (*file)->sync_failures.load()](const Result<void>& result) {
+    const auto written = [=, this, failures = (*file)->sync_failures](const Result<void>& result) {
       released();
-      // A direct write to NFS is stable when it returns. A cached one that failed may have left
-      // pages, which must be gone before the grant is.
-      if (!opened || (!cached && (!result || dir_.is_nfs()))) return finish(result);
+      // A direct write to NFS is stable when it returns.
+      if (!result || dir_.is_nfs()) return finish(result);
       // The kernel reports a failed write-back once, perhaps to a sync that was not for this write.
       sync(*file, [=](const Result<void>& synced) {
-        if (!result || !synced) return finish(result ? synced : result);
+        if (!synced) return finish(synced);
         finish((*file)->sync_failures == failures ? synced : system_error(EIO, "sync"));
       });
     };
@@ -118,8 +92,11 @@ void DurableWriter::write(const Write& write, const Task& released,
     shape(*file, write, [=, this, &write](const Result<void>& shaped) {
       if (!shaped) return written(shaped);
       if (loop_.now() > write.not_after) return written(Error{EAGAIN});
-      cached ? write_to_nfs_cache(*file, write, written)
-             : write_extents(*(*file)->descriptors, write, written);
+      File& open = **file;
+      if (!dir_.is_nfs() || !NfsCachedFile::suits(write))
+        return write_extents(*open.descriptors, write, written);
+      if (!open.cached) open.cached.emplace(loop_, open.descriptors->direct.path());
+      open.cached->write(write, released, finish);
     });
   });
 }
@@ -158,21 +135,6 @@ void DurableWriter::write_extents(const Descriptors& file, const Write& write,
   for_each_run(write,
                [&](Range run, std::span<const Bytes> parts) { write_run(file, run, parts, join); });
   join({});
-}
-
-void DurableWriter::write_to_nfs_cache(const FilePtr& file, const Write& write,
-                                       Callback<void> done) {
-  const auto work = [this, file, &write] {
-    const std::lock_guard lock(file->cache_mutex);
-    Descriptors& open = *file->descriptors;
-    if (!file->cached) file->cached = open_file(open.direct.path(), O_WRONLY);
-    require(loop_.now() <= write.not_after, EAGAIN);
-    const Result<void> written = attempt([&] { write_buffered(file->cached, write); });
-    // On NFS the error may be that of an earlier write, whose sync will now report nothing.
-    if (!written) ++file->sync_failures;
-    written.or_throw();
-  };
-  loop_.in_background(work, std::move(done));
 }
 
 void DurableWriter::write_run(const Descriptors& file, Range run, std::span<const Bytes> parts,
@@ -227,15 +189,7 @@ void DurableWriter::start_sync(const FilePtr& file) {
         if (file->syncing) start_sync(file);
         for (const auto& waiter : waiters) waiter(result);
       };
-  if (!dir_.is_nfs()) return engine_->sync(file->descriptors->any(), on_synced);
-  const auto work = [file] {
-    const std::lock_guard lock(file->cache_mutex);
-    if (!file->cached) return;
-    // If the sync sent the pages, it would have the server sync each run by itself after all.
-    ::sync_file_range(file->cached.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-    check(::fdatasync(file->cached.get()), "sync");
-  };
-  loop_.in_background(work, on_synced);
+  engine_->sync(file->descriptors->any(), on_synced);
 }
 
 void DurableWriter::leave_file(const FilePtr& file, Task done) {
@@ -243,9 +197,7 @@ void DurableWriter::leave_file(const FilePtr& file, Task done) {
   files_.erase(file->body);
   if (dir_.is_nfs()) {
     const auto close = [file] {
-      // Nothing should read them here, and other nodes may yet change them.
-      if (file->cached) ::posix_fadvise(file->cached.get(), 0, 0, POSIX_FADV_DONTNEED);
-      file->cached = {};
+      file->cached.reset();
       file->descriptors.reset();
     };
     return loop_.offload(close, std::move(done));

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 
+#include "nfs_cached_file.h"
 #include "small_writes.h"
 #include "warren/global_dir.h"
 #include "warren/io_engine.h"
@@ -38,11 +39,10 @@ class DurableWriter {
     size_t users = 0;
     std::optional<Descriptors> descriptors;
     std::vector<Callback<void>> awaiting_open;
-    Fd cached;  // On NFS, once a write wants it.
-    std::mutex cache_mutex;
+    std::optional<NfsCachedFile> cached;
     bool syncing = false;
     std::vector<Callback<void>> awaiting_sync;
-    std::atomic<uint64_t> sync_failures = 0;
+    uint64_t sync_failures = 0;
   };
   using FilePtr = std::shared_ptr<File>;
   using Buffer = std::shared_ptr<char>;
@@ -51,7 +51,6 @@ class DurableWriter {
   FilePtr use_file(const Write& write, Callback<void> opened);
   void shape(const FilePtr& file, const Write& write, Callback<void> done);
   void write_extents(const Descriptors& file, const Write& write, const Callback<void>& done);
-  void write_to_nfs_cache(const FilePtr& file, const Write& write, Callback<void> done);
   void write_run(const Descriptors& file, Range run, std::span<const Bytes> parts,
                  const Join& join);
   void sync(const FilePtr& file, Callback<void> done);

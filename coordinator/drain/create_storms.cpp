@@ -5,7 +5,6 @@ namespace {
 
 constexpr uint64_t kFewestCreates = 32;
 constexpr Duration kLongestGap = 100ms;
-constexpr Duration kLongestYield = 5s;
 // With more for each file, it is the bytes that take the time.
 constexpr Size kSmallFile = 64_KiB;
 

@@ -8,6 +8,8 @@ namespace warren {
 
 // Global is reported as hung when a call has waited for this long.
 constexpr Duration kSlowGlobal = 10s;
+// The background drain gives way to a burst that it would slow down, but no longer than this.
+constexpr Duration kLongestYield = 5s;
 
 // Who waits for the drain, how urgently, and what keeps them waiting.
 class Demand {

@@ -195,13 +195,15 @@ void Drainer::await_limit(BodyId id, const Body& body, Stamp wanted) {
   }
   Work& waiting_work = work_[id];
   if (waiting_work.recalling) return;
-  waiting_work.recall_at = std::min(waiting_work.recall_at, scheduler_.now() + kRecallInterval);
+  // Gathering contested pages takes the writers' own time, so a burst is given time to end.
+  const Duration interval = waiting_work.was_recalled ? kRecallInterval : kLongestYield;
+  waiting_work.recall_at = std::min(waiting_work.recall_at, scheduler_.now() + interval);
   const Duration wait = waiting_work.recall_at - scheduler_.now();
   if (wait > 0s && !demand_.has_waiters()) {
     to_recall_.insert(id);
     return recall_alarm_.ring_within(wait);
   }
-  waiting_work.recalling = true;
+  waiting_work.recalling = waiting_work.was_recalled = true;
   waiting_work.recall_at = Instant::max();
   const auto on_recalled = [this, id,
                             generation = demand_.generation()](const Result<void>& result) {

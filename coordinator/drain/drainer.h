@@ -43,6 +43,7 @@ class Drainer {
     bool ever_granted = false;
     bool squeezed = false;
     bool recalling = false;
+    bool was_recalled = false;
     Instant recall_at = Instant::max();
     Instant retry_at;
     int failures = 0;
