@@ -18,23 +18,36 @@ bool may_change_attrs(const pb::Request& request) {
 }  // namespace
 
 void Leases::lookup(pb::Request request, Link::Answer answer) {
-  Name name{request.lookup().dir(), request.lookup().name()};
-  const Instant now = scheduler_.now();
-  if (const Lease* lease = warren::lookup(directories_, name);
-      lease != nullptr && now < lease->until)
-    return answer(lease->reply);
-  files_.call(std::move(request), [this, now, name = std::move(name),
-                                   answer = std::move(answer)](Result<pb::Reply> reply) {
+  Lease* lease =
+      warren::lookup(directories_, Name{request.lookup().dir(), request.lookup().name()});
+  const Duration left = lease != nullptr ? lease->until - scheduler_.now() : 0s;
+  if (left <= 0s) {
+    answer = keeping_leases(request.lookup(), std::move(answer));
+    files_.call(std::move(request), std::move(answer));
+    return;
+  }
+  // The renewal goes with the request that this lookup is a step towards, and nobody waits for it.
+  if (left < Duration(lease->reply.lease()) * 2 / 3 && !std::exchange(lease->renewing, true)) {
+    Link::Answer renewed = keeping_leases(request.lookup(), [](const auto&) {});
+    link_.mention(std::move(request), left, std::move(renewed));
+  }
+  answer(lease->reply);
+}
+
+// A lease counts from before it was asked for.
+Link::Answer Leases::keeping_leases(const pb::Name& of, Link::Answer answer) {
+  return [this, asked = scheduler_.now(), name = Name{of.dir(), of.name()},
+          answer = std::move(answer)](Result<pb::Reply> reply) {
     if (reply && reply->lease() > 0 && directory_changes_ == 0) {
       if (directories_.size() == kMostDirectories) directories_.clear();
-      directories_[name] = {*reply, now + Duration(reply->lease())};
+      directories_[name] = {*reply, asked + Duration(reply->lease())};
     }
     if (reply && reply->attr_lease() > 0 && changes_ == 0) {
       if (attrs_.size() >= kMostAttrs) attrs_.clear();
-      attrs_[FileId{reply->file()}] = {*reply, now + Duration(reply->attr_lease())};
+      attrs_[FileId{reply->file()}] = {*reply, asked + Duration(reply->attr_lease())};
     }
     answer(std::move(reply));
-  });
+  };
 }
 
 bool Leases::holds(const Lease& lease) const {

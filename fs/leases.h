@@ -11,7 +11,8 @@ namespace warren {
 // starts counting a timeout whenever its caller next gets to run.
 class Leases {
  public:
-  Leases(Scheduler& scheduler, OpenFiles& files) : scheduler_(scheduler), files_(files) {}
+  Leases(Scheduler& scheduler, Link& link, OpenFiles& files)
+      : scheduler_(scheduler), link_(link), files_(files) {}
 
   void lookup(pb::Request request, Link::Answer answer);
   void get_attr(pb::Request request, Link::Answer answer);
@@ -26,14 +27,17 @@ class Leases {
     pb::Reply reply;
     Instant until;
     uint64_t sharings = 0;  // Of a file that has just been created.
+    bool renewing = false;
   };
   using Name = std::pair<uint64_t, std::string>;
 
+  Link::Answer keeping_leases(const pb::Name& of, Link::Answer answer);
   bool holds(const Lease& lease) const;
   // Returns false if the request cannot concern a directory.
   bool forget_directories(const pb::Request& request);
 
   Scheduler& scheduler_;
+  Link& link_;
   OpenFiles& files_;
   absl::flat_hash_map<Name, Lease> directories_;
   absl::flat_hash_map<FileId, Lease> attrs_;

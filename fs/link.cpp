@@ -64,9 +64,9 @@ RequestId Link::call(pb::Request request, Answer answer) {
   return add(std::move(request), std::move(answer));
 }
 
-void Link::mention(pb::Request request, Duration delay) {
+void Link::mention(pb::Request request, Duration delay, Answer answer) {
   flush_alarm_.ring_within(delay);
-  add(std::move(request), nullptr);
+  add(std::move(request), std::move(answer));
 }
 
 RequestId Link::add(pb::Request request, Answer answer) {

@@ -38,7 +38,7 @@ class Link {
   RequestId call(pb::Request request, Answer answer);
   void tell(pb::Request request = {}) { call(std::move(request), nullptr); }
   // As `tell`, for what can wait a moment to go with the next request.
-  void mention(pb::Request request, Duration delay);
+  void mention(pb::Request request, Duration delay, Answer answer = nullptr);
   RequestId next_request() const { return successor(last_request_); }
   // The latest stamp that came from this coordinator.
   Stamp heard() const { return heard_; }

@@ -13,7 +13,7 @@ Node::Node(Scheduler& scheduler, Network& network, Stage& stage, GlobalFiles& gl
       reporter_(scheduler, stage, [this] { link_.tell(); }),
       link_(scheduler, network, clock_, link_options(), *this),
       files_(link_, kernel),
-      leases_(scheduler, files_),
+      leases_(scheduler, link_, files_),
       writer_(scheduler, link_, clock_, stage, reporter_, copier_, files_),
       reader_(scheduler, files_, peers_, global),
       ahead_(scheduler, link_, files_, writer_, reporter_),

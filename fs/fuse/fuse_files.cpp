@@ -70,8 +70,7 @@ void open(fuse_req_t request, pb::Request question, const fuse_file_info& given)
     if (backing != 0) info.direct_io = handle.write || (info.flags & O_DIRECT) != 0 ? 1 : 0;
     if (backing != 0) info.keep_cache = 0;
     fuse_req_t live = call->take();
-    fuse_entry_param entry = creates ? server.entry_of(opened->reply) : fuse_entry_param{};
-    entry.attr_timeout = 0;  // A warning could come before the kernel has an inode to apply it to.
+    const auto entry = creates ? server.entry_of(opened->reply, true) : fuse_entry_param{};
     if (live != nullptr) server.session.expect_open_reply(backing);
     if (live == nullptr ||
         (creates ? fuse_reply_create(live, &entry, &info) : fuse_reply_open(live, &info)) != 0) {

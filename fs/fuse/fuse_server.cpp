@@ -39,7 +39,7 @@ pb::Request FuseServer::request_for(fuse_req_t request) const {
 }
 
 // The kernel keeps no name, and attributes only while the coordinator would warn of a change.
-fuse_entry_param FuseServer::entry_of(const pb::Reply& reply) const {
+fuse_entry_param FuseServer::entry_of(const pb::Reply& reply, bool of_create) const {
   const pb::Attr& attr = reply.attr();
   fuse_entry_param entry{.ino = reply.file()};
   entry.attr.st_ino = attr.ino();
@@ -58,7 +58,8 @@ fuse_entry_param FuseServer::entry_of(const pb::Reply& reply) const {
   const OpenFilePtr file = node.files().find(FileId{reply.file()});
   if (!file) return entry;
   file->pages.size = std::max(file->pages.size, Offset{attr.size()});
-  if (file->alone && file->handles > 0 && !file->is_written_past_kernel() &&
+  // After a create, a warning could come before the kernel has an inode to apply it to.
+  if (!of_create && file->alone && file->handles > 0 && !file->is_written_past_kernel() &&
       RequestId{reply.id()} >= file->changed_before && PageCache::is_current(*file, reply)) {
     entry.attr_timeout = 1;
     file->kernel_keeps_attrs = true;

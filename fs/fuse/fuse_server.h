@@ -42,7 +42,7 @@ struct FuseServer {
   }
   // An empty request on behalf of the caller.
   pb::Request request_for(fuse_req_t request) const;
-  fuse_entry_param entry_of(const pb::Reply& reply) const;
+  fuse_entry_param entry_of(const pb::Reply& reply, bool of_create = false) const;
 };
 
 fuse_lowlevel_ops fuse_operations();
