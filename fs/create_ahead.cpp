@@ -65,12 +65,12 @@ void CreateAhead::reserve(const pb::Request& create) {
   pb::Request request = create;
   request.mutable_make()->set_ahead(true);
   request.mutable_make()->mutable_open()->set_handle(raw(files_.new_handle()));
-  link_.call(request, [this, request](Result<pb::Reply> reply) {
+  const Instant until = scheduler_.now() + kReservationTime;
+  link_.call(request, [this, request, until](Result<pb::Reply> reply) {
     if (!reply) return;
     const pb::Name& name = request.make().name();
-    reservations_[{name.dir(), name.name()}] = {request, std::move(*reply),
-                                                scheduler_.now() + kReservationTime};
-    expiry_.ring_within(kReservationTime);
+    reservations_[{name.dir(), name.name()}] = {request, std::move(*reply), until};
+    expiry_.ring_within(until - scheduler_.now());
   });
 }
 

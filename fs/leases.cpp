@@ -68,6 +68,8 @@ void Leases::on_opened(const pb::Reply& reply) {
   if (reply.created() && changes_ == 0) {
     attrs_[file] = {reply, {}, files_.find(file)->sharings};
   } else if (Lease* lease = warren::lookup(attrs_, file)) {
+    // A create's lease is for that open only: the count of sharings starts anew after a close.
+    if (lease->reply.created()) return void(attrs_.erase(file));
     *lease->reply.mutable_attr() = reply.attr();
   }
 }

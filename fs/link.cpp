@@ -60,7 +60,7 @@ std::optional<Error> Link::obstacle() const {
 }
 
 RequestId Link::call(pb::Request request, Answer answer) {
-  flush_alarm_.ring_soon();
+  send_soon();
   return add(std::move(request), std::move(answer));
 }
 

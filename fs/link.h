@@ -39,6 +39,7 @@ class Link {
   void tell(pb::Request request = {}) { call(std::move(request), nullptr); }
   // As `tell`, for what can wait a moment to go with the next request.
   void mention(pb::Request request, Duration delay, Answer answer = nullptr);
+  void send_soon() { flush_alarm_.ring_soon(); }
   RequestId next_request() const { return successor(last_request_); }
   // The latest stamp that came from this coordinator.
   Stamp heard() const { return heard_; }

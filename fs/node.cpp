@@ -31,6 +31,7 @@ Link::Options Node::link_options() const {
 
 void Node::complete(pb::Request& request) {
   writer_.lanes().collect();
+  if (reporter_.is_urgent()) link_.send_soon();  // The request itself may be in no hurry.
   reporter_.fill(request);
   request.set_stage_full(writer_.is_throttled());
   request.set_written(writer_.written().bytes);

@@ -26,6 +26,7 @@ class Reporter {
   void note_appended(FileId file);
   void report_sealed(const std::vector<SegmentId>& segments);
   void send_soon();
+  bool is_urgent() const { return urgent_; }
   void fill(pb::Request& request);
 
  private:

@@ -196,7 +196,9 @@ void Drainer::await_limit(BodyId id, const Body& body, Stamp wanted) {
   Work& waiting_work = work_[id];
   if (waiting_work.recalling) return;
   // Gathering contested pages takes the writers' own time, so a burst is given time to end.
-  const Duration interval = waiting_work.was_recalled ? kRecallInterval : kLongestYield;
+  const bool yields =
+      !waiting_work.was_recalled && !demand_.is_pressed() && body.layers.front().commit == StepId{};
+  const Duration interval = yields ? kLongestYield : kRecallInterval;
   waiting_work.recall_at = std::min(waiting_work.recall_at, scheduler_.now() + interval);
   const Duration wait = waiting_work.recall_at - scheduler_.now();
   if (wait > 0s && !demand_.has_waiters()) {

@@ -24,12 +24,9 @@ class Remains final : public JobRemains {
   std::vector<Node> nodes() const override {
     std::vector<Node> nodes;
     for (const auto& [id, member] : state_.members()) {
-      const bool writing =
-          std::any_of(member.handles.begin(), member.handles.end(),
-                      [](const auto& handle) { return handle.second.write(); }) ||
-          std::ranges::any_of(state_.reservations(), [this, node = id](const auto& reserved) {
-            return state_.is_reserved_by(reserved.first, node);
-          });
+      const bool writing = std::any_of(member.handles.begin(), member.handles.end(),
+                                       [](const auto& handle) { return handle.second.write(); }) ||
+                           !state_.reserved_by(id).empty();
       const bool unknown = !whole_ && member.presence != pb::DEAD;
       const bool left = member.presence == pb::LEFT;
       nodes.push_back({id, member.profile, copy_holder(member), left,

@@ -153,6 +153,11 @@ void JobRequests::declare_dead(const CallPtr& call, const std::string& name) {
 
 // Nobody knows what the node wrote to them and did not report.
 void JobRequests::give_up_open_files(NodeId node) {
+  for (const FileId file : job_.state.reserved_by(node)) {
+    const pb::Name& name = job_.state.reservations().at(file).made().name();
+    spdlog::warn("{} in {} is lost if {} had just created it", quote(name.name()),
+                 quote(job_.state.display_path(FileId{name.dir()})), job_.sessions.name_of(node));
+  }
   absl::btree_set<FileId> files;
   for (const auto& [id, handle] : job_.state.member(node).handles) {
     if (handle.write() && job_.state.inode(FileId{handle.file()}).attr.nlink() > 0)

@@ -78,11 +78,7 @@ void Reservations::on_claim(NodeId node, const pb::Claim& claim) {
 }
 
 void Reservations::on_gone(NodeId node) {
-  std::vector<pb::Claim> unclaimed;
-  for (const auto& [file, reservation] : state_.reservations()) {
-    if (state_.is_reserved_by(file, node)) unclaimed.push_back(claim_of(file, {}));
-  }
-  for (const pb::Claim& claim : unclaimed) on_claim(node, claim);
+  for (const FileId file : state_.reserved_by(node)) on_claim(node, claim_of(file, {}));
 }
 
 void Reservations::wake(FileId file, const Result<void>& result) {

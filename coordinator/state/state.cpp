@@ -208,6 +208,14 @@ FileId State::reserved_at(const pb::Name& name) const {
   return file != nullptr ? *file : FileId{};
 }
 
+std::vector<FileId> State::reserved_by(NodeId node) const {
+  std::vector<FileId> files;
+  for (const auto& [file, reservation] : reservations()) {
+    if (is_reserved_by(file, node)) files.push_back(file);
+  }
+  return files;
+}
+
 bool State::is_reserved_by(FileId file, NodeId node) const {
   const pb::Reservation* reservation = lookup(reservations_, file);
   return reservation != nullptr && NodeId{reservation->handle().node()} == node;

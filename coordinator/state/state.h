@@ -195,6 +195,7 @@ class State {
   // The file that the name is reserved for, if any.
   FileId reserved_at(const pb::Name& name) const;
   bool is_reserved_by(FileId file, NodeId node) const;
+  std::vector<FileId> reserved_by(NodeId node) const;
   FileId file_with(const pb::Identity& identity) const;
   // Global has all there is to know about it, so changes made from outside may show through.
   bool is_at_rest(const Inode& inode) const;

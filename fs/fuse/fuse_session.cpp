@@ -222,11 +222,7 @@ void FuseSession::forget_attrs(FileId file) {
   if (mounted_) fuse_lowlevel_notify_inval_inode(session_, node_id(file), -1, 0);
 }
 
-void FuseSession::forget_pages(FileId file, Task done) {
-  if (!mounted_) return done();
-  loop_.offload([this, file] { fuse_lowlevel_notify_inval_inode(session_, node_id(file), 0, 0); },
-                std::move(done));
-}
+void FuseSession::forget_pages(FileId file, Task done) { renew_pages(file, {}, std::move(done)); }
 
 // Dropping pages makes the kernel ignore the answers to getattr that are on their way, so the size
 // must come another way. A notice to store the last byte extends the file before it fetches that

@@ -7,7 +7,7 @@ namespace {
 
 OpenFile::Pages pages_as_of(const OpenFile& file, const pb::Reply& reply) {
   return {reply.attr().ctime(), Offset{reply.attr().size()},
-          file.alone ? std::optional(file.sharings) : std::nullopt};
+          file.alone && reply.alone() ? std::optional(file.sharings) : std::nullopt};
 }
 
 }  // namespace

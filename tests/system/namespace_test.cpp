@@ -65,6 +65,21 @@ TEST_F(NamespaceTest, NoNodeRemembersTheAttributesThatALookupFound) {
   }
 }
 
+TEST_F(NamespaceTest, NoNodeRemembersTheAttributesOfAFileThatItOnceCreated) {
+  write_file(on(0) / "f", "0123");
+  std::optional<File> writer(std::in_place, on(1) / "f", O_WRONLY);
+  const File reader(on(0) / "f", O_RDONLY);
+  writer->write_at(4, "4567");
+  writer.reset();
+  // Past the kernel's cache, until the node has long been alone with the file again.
+  for (int look = 0; look < 200; ++look) {
+    struct statx status {};
+    ASSERT_EQ(statx(reader.fd(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status), 0);
+    ASSERT_EQ(status.stx_size, 8) << "look " << look;
+    if (look == 0) job().drain();
+  }
+}
+
 TEST_F(NamespaceTest, ARenamedGlobalDirectoryTakesItsContentsAlong) {
   fs::create_directories(global() / "a/deep");
   write_file(global() / "a/deep/f", "0123");
