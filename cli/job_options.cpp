@@ -18,11 +18,12 @@ void add_membership(CLI::App& app, std::string& job, Path& key, int& supervisor)
 }
 
 void add_deadline(CLI::App& app, NodeOptions& node) {
-  app.add_option_function<uint32_t>("--slurm-end-time",
-                                    [&node](uint32_t seconds) {
-                                      if (!node.deadline)
-                                        node.deadline = Stamp(std::chrono::seconds(seconds));
-                                    })
+  const auto end_by = [&node](Stamp time) {
+    node.deadline = std::min(time, node.deadline.value_or(time));
+  };
+  app.add_option_function<uint32_t>(
+         "--slurm-end-time",
+         [end_by](uint32_t seconds) { end_by(Stamp(std::chrono::seconds(seconds))); })
       ->envname("SLURM_JOB_END_TIME")
       ->group("");
   // As `warren run` passes it on, so that a restart does not put it off.
@@ -31,7 +32,7 @@ void add_deadline(CLI::App& app, NodeOptions& node) {
       ->group("");
   add_seconds(
       app, "--deadline",
-      [&node](Duration left) { node.deadline = std::chrono::system_clock::now() + left; },
+      [end_by](Duration left) { end_by(std::chrono::system_clock::now() + left); },
       "Slow writers so that all has drained this long from now [the job's time limit]");
 }
 
@@ -76,15 +77,15 @@ void add_node_options(CLI::App& app, NodeOptions& node) {
 // Call it after `--key` and the endpoint's option have been added.
 void add_daemon_options(CLI::App& app, DaemonOptions& options) {
   const auto meet_on_global = [&app, &options] {
+    if (app.count("--key") > 0) throw CLI::ExcludesError("--key", "--rendezvous");
     options.rendezvous = true;
     for (const char* name : {"--key", "--listen", "--coordinator"}) {
       if (CLI::Option* option = app.get_option_no_throw(name)) option->required(false);
     }
   };
   app.add_flag_callback(
-         "--rendezvous", meet_on_global,
-         "Share a new key and the endpoint through global, in place of those options")
-      ->excludes("--key");
+      "--rendezvous", meet_on_global,
+      "Share a new key and the endpoint through global, in place of those options");
   add_seconds(
       app, "--stop-patience", [&options](Duration patience) { options.stop_patience = patience; },
       "Under systemd, how long a stop may last after the drain's last progress [300]");

@@ -170,11 +170,15 @@ void JobRequests::give_up_open_files(NodeId node) {
     spdlog::warn("{}", doubt);
     // With no write since a close, it was most likely only waiting for its release, or for a lock.
     const Inode& inode = job_.state.inode(file);
-    if (!job_.state.has_uncommitted_changes(inode) || inode.attr.size() == 0) continue;
+    if (!job_.state.has_uncommitted_changes(inode)) continue;
+    const BodyId id = inode.body;
+    const Body& body = *job_.state.find(id);
+    const bool unfinished = body.hidden && body.commits.empty();
+    const bool replaces_contents = unfinished && raw(id) != raw(file) && !body.over_empty;
+    if (inode.attr.size() == 0 && !replaces_contents) continue;
     job_.ledger.record_with([&](pb::Event& event) { event.set_lost(doubt); });
     // Half a new file must not take the name of a whole one.
-    const BodyId id = inode.body;
-    if (const Body& body = *job_.state.find(id); body.hidden && body.commits.empty()) {
+    if (unfinished) {
       job_.ledger.record_with(
           [&](pb::Event& event) { event.mutable_abandoned()->set_body(raw(id)); });
     }

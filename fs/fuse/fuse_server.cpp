@@ -50,7 +50,7 @@ fuse_entry_param FuseServer::entry_of(const pb::Reply& reply, bool of_create) co
   entry.attr.st_rdev = attr.rdev();
   entry.attr.st_size = static_cast<off_t>(attr.size());
   entry.attr.st_blocks = static_cast<blkcnt_t>(attr.blocks());
-  // stdio and many libraries size their buffers by this, and each request has a fixed cost.
+  // Many libraries size their buffers by this, and each request has a fixed cost.
   entry.attr.st_blksize = static_cast<blksize_t>((128_KiB).bytes);
   entry.attr.st_atim = to_timespec(attr.atime());
   entry.attr.st_mtim = to_timespec(attr.mtime());

@@ -137,7 +137,7 @@ msg::Entry::Need judge(Site& site, const char* name, const Status& source, const
                        const Fd& directory, const char* other_name, const Status& other,
                        bool trust_times) {
   if (type_of(source) != type_of(other)) return msg::Entry::COPYING;
-  const bool same_time = volume.same_time(source.stx_mtime, other.stx_mtime);
+  const bool same_time = volume.same_time(source, other);
   if (S_ISREG(source.stx_mode)) {
     if (source.stx_size != other.stx_size) return msg::Entry::COPYING;
     if (!trust_times) return msg::Entry::COMPARISON;
@@ -222,9 +222,9 @@ struct DirectoryAttributes {
       : source(site.context().rules.of_source({site.source(), false}, fresh_status(site.source()))),
         target(site.context().rules.of_target({site.target(), false}, fresh_status(site.target()),
                                               source)),
-        differ(!site.context().rules.match(source, target) ||
-               (site.options().preserve &&
-                !site.volume().same_time(source.status.stx_mtime, target.status.stx_mtime))) {}
+        differ(
+            !site.context().rules.match(source, target) ||
+            (site.options().preserve && !site.volume().same_time(source.status, target.status))) {}
 
   Metadata source;
   Metadata target;

@@ -126,7 +126,7 @@ bool update(Site& site, const msg::Entry& entry) {
   const Status status = fresh_status(file);
   if (type_of(status) != entry.type()) return false;
   const Metadata target = rules.of_target({file, false}, status, source);
-  const bool same_time = site.volume().same_time(source.status.stx_mtime, status.stx_mtime);
+  const bool same_time = site.volume().same_time(source.status, status);
   if (same_time && rules.match(source, target)) {
     site.outcome().set_unchanged(site.outcome().unchanged() + 1);
     return true;

@@ -49,11 +49,13 @@ void Volume::sync_directory(const Fd& directory) const {
   if (opened && ::fsync(opened.get()) != 0 && errno != EINVAL) check(-1, "sync");
 }
 
-bool Volume::same_time(statx_timestamp source, statx_timestamp target) const {
-  if (source.tv_sec != target.tv_sec) return false;
+bool Volume::same_time(const Status& source, const Status& target) const {
+  if (source.stx_mtime.tv_sec != target.stx_mtime.tv_sec) return false;
   // Servers keep tenths of a microsecond (SMB), microseconds, milliseconds or seconds (Lustre).
+  // They set the ctime themselves, so it tells a coarse server from a time that is round.
   const auto is_cut_to = [&](uint32_t unit) {
-    return target.tv_nsec == source.tv_nsec / unit * unit;
+    return target.stx_mtime.tv_nsec == source.stx_mtime.tv_nsec / unit * unit &&
+           target.stx_ctime.tv_nsec % unit == 0;
   };
   return is_cut_to(1) ||
          (kind_ != Kind::local &&

@@ -23,8 +23,8 @@ class Volume {
   void sync();
   void sync_file(const Fd& file) const;
   void sync_directory(const Fd& directory) const;
-  // Lustre, for one, keeps only whole seconds.
-  bool same_time(statx_timestamp source, statx_timestamp target) const;
+  // Of modification. Lustre, for one, keeps only whole seconds.
+  bool same_time(const Status& source, const Status& target) const;
 
  private:
   Fd handle_;  // syncfs reports the errors since its descriptor was opened.

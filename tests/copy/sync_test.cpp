@@ -42,6 +42,17 @@ TEST_P(RandomTreeTest, MirrorsAfterAKillAndARerun) {
 }
 
 // The rate holds the directory's one task back, after the walk has found it missing.
+// A mount is no local filesystem, but keeps nanoseconds all the same.
+TEST_F(SyncTest, ARoundTimeIsNotTakenForACoarseServer) {
+  start({.nodes = 1});
+  for (const auto& [text, nanoseconds] : {std::pair{"old", 0}, {"new", 500'000'000}}) {
+    write_file(at("src/f"), text);
+    set_mtime(at("src/f"), {1'700'000'000, nanoseconds});
+    copy({"sync", "src", on(0) / "dst"});
+    EXPECT_TRUE(holds(on(0) / "dst/f", text));
+  }
+}
+
 TEST_F(SyncTest, ANewDirectoryMayBeMadeBySomeoneElseMeanwhile) {
   script("mkdir src/d; : >src/first");
   write_file(at("src/d/f"), pattern(1, kMiB));

@@ -47,6 +47,16 @@ TEST_F(DeadlineTest, TheSchedulersEndTimeIsTheDefault) {
   expect_backlog_within(15 * kMiB, 5 * kMiB);
 }
 
+// A site's default must not outlast the job.
+TEST_F(DeadlineTest, ALaterOneDoesNotPutOffTheSchedulersEndTime) {
+  start({.nodes = 1,
+         .mount_options = draining_at("1M") + Arguments{"--deadline", "86400"},
+         .prepare_host = [](int /*host*/) {
+           setenv("SLURM_JOB_END_TIME", std::to_string(std::time(nullptr) + 15).c_str(), 1);
+         }});
+  expect_backlog_within(15 * kMiB, 5 * kMiB);
+}
+
 TEST_F(DeadlineTest, WithoutOneTheBacklogIsWhatDrainsInTenMinutes) {
   start({.nodes = 1, .mount_options = {"--capacity", "1G", "--drain-rate", "512K"}});
   expect_backlog_within(600 * 512 * kKiB, 2 * kMiB);

@@ -55,6 +55,17 @@ TEST_F(LostNodeTest, PublishingStopsAtTheLossAndThePreviousCheckpointStays) {
   EXPECT_FALSE(present(global() / "checkpoint.2/shard.1"));
 }
 
+// Whatever the node wrote in its last moments, the coordinator knows only of the truncation.
+TEST_F(LostNodeTest, AFileThatItHadJustBegunToRewriteKeepsItsOldContents) {
+  write_file(global() / "restart", "a week of work");
+  start({.nodes = 2});
+  const File rewritten(on(1) / "restart", O_WRONLY | O_TRUNC);
+  lose(1);
+  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
+  job().kill();
+  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+}
+
 TEST_F(LostNodeTest, OneThatHadDrainedCostsNothing) {
   start({.nodes = 2});
   write_checkpoint(1);
