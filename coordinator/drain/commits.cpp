@@ -76,6 +76,11 @@ void Commits::on_reopened(const pb::Handle& handle) {
   if (const StepId id = tentative_commit(handle); id != StepId{}) retract(id);
 }
 
+void Commits::on_lost(const pb::Handle& handle) {
+  const StepId id = tentative_commit(handle);
+  if (id != StepId{} && state_.log().at(id).attr().size() == 0) retract(id);
+}
+
 void Commits::commit(FileId file) {
   if (state_.has_uncommitted_changes(state_.inode(file))) {
     log_commit(file, pb::Commit::FIRM, nullptr);
@@ -159,6 +164,11 @@ void Commits::on_synced(StepId step) {
   }
 }
 
+// Time alone must not publish a file that a lost node has left unfinished.
+bool Commits::awaits_silent_writer(const Body& body) const {
+  return body.hidden && recalls_.has_silent_writer(body.file);
+}
+
 Duration Commits::time_left(const pb::Step& step) const {
   const Body& body = *state_.find(BodyId{step.commit().body()});
   const Stamp logged = stamp_from(step.time());
@@ -171,6 +181,7 @@ Duration Commits::time_left(const pb::Step& step) const {
     if (urgent || step.attr().size() == 0) due = logged + kWordFromNode;
   } else if (step.commit().firmness() == pb::Commit::FIRM && !urgent && !blocks_others &&
              StepId{step.id()} > frozen_through_ && state_.openers(body.file).writing_nodes > 0) {
+    if (awaits_silent_writer(body)) return kHeartbeat;
     due = logged + (body.hidden ? kHeldOpen : 1s);
   }
   return due - ledger_.time();
@@ -197,8 +208,11 @@ void Commits::commit_files_held_open() {
   for (const auto& [file, openers] : state_.open_files()) {
     if (openers.writing_nodes == 0) continue;
     on_opened();
-    const Layer& layer = state_.find(state_.inode(file).body)->layers.back();
-    if (layer.is_changed() && ledger_.time() - layer.since >= kHeldOpen) due.push_back(file);
+    const Body& body = *state_.find(state_.inode(file).body);
+    const Layer& layer = body.layers.back();
+    if (layer.is_changed() && ledger_.time() - layer.since >= kHeldOpen &&
+        !awaits_silent_writer(body))
+      due.push_back(file);
   }
   std::sort(due.begin(), due.end());
   for (const FileId file : due) {

@@ -18,6 +18,8 @@ class Commits {
   void on_close(const pb::Handle& handle);
   void on_last_close(const pb::Handle& handle, bool dirty);
   void on_reopened(const pb::Handle& handle);
+  // Its node is dead. An empty close was most likely a shell's, before the program wrote.
+  void on_lost(const pb::Handle& handle);
   // Puts all of the file's changes so far firmly into the log.
   void commit(FileId file);
   // Commits the files that are open in the directory, and have no name on global yet.
@@ -49,6 +51,7 @@ class Commits {
   void retract(StepId id);
   void absorb_neighbours(StepId id);
   void absorb_previous(State::Log::const_iterator step, StepId kept_through);
+  bool awaits_silent_writer(const Body& body) const;
   Duration time_left(const pb::Step& step) const;
   void commit_files_held_open();
 

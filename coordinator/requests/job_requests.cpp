@@ -160,20 +160,27 @@ void JobRequests::give_up_open_files(NodeId node) {
   }
   absl::btree_set<FileId> files;
   for (const auto& [id, handle] : job_.state.member(node).handles) {
-    if (handle.write() && job_.state.inode(FileId{handle.file()}).attr.nlink() > 0)
-      files.insert(FileId{handle.file()});
+    if (!handle.write() || job_.state.inode(FileId{handle.file()}).attr.nlink() == 0) continue;
+    job_.commits.on_lost(handle);
+    files.insert(FileId{handle.file()});
   }
   for (const FileId file : files) {
     const std::string doubt =
         fmt::format("{} may lack its last writes (it was open on {})",
                     quote(job_.state.display_path(file)), job_.sessions.name_of(node));
     spdlog::warn("{}", doubt);
-    // With no write since a close, it was most likely only waiting for its release, or for a lock.
     const Inode& inode = job_.state.inode(file);
-    if (!job_.state.has_uncommitted_changes(inode)) continue;
     const BodyId id = inode.body;
     const Body& body = *job_.state.find(id);
-    const bool unfinished = body.hidden && body.commits.empty();
+    // Other nodes' closes say nothing of this one's part.
+    const bool unfinished = body.hidden && std::ranges::all_of(body.commits, [&](StepId step) {
+                              const NodeId closer{job_.state.log().at(step).commit().node()};
+                              return closer != NodeId{} && closer != node &&
+                                     step > StepId{job_.state.job().begun_through()};
+                            });
+    // With no write since a close, it was most likely only waiting for its release, or for a lock.
+    if (!job_.state.has_uncommitted_changes(inode) && (!unfinished || body.commits.empty()))
+      continue;
     const bool replaces_contents = unfinished && raw(id) != raw(file) && !body.over_empty;
     if (inode.attr.size() == 0 && !replaces_contents) continue;
     job_.ledger.record_with([&](pb::Event& event) { event.set_lost(doubt); });

@@ -185,6 +185,14 @@ void Recalls::note_writer(FileId file, NodeId node) {
   contended_[file].since = ledger_.next_stamp();
 }
 
+bool Recalls::has_silent_writer(FileId file) const {
+  return std::ranges::any_of(ledger_.state().openers(file).nodes, [this](const auto& opener) {
+    const auto& [node, handles] = opener;
+    return handles.writing > 0 &&
+           (!sessions_.has_greeted(node) || sessions_.silence(node) >= 2 * kHeartbeat);
+  });
+}
+
 Stamp Recalls::settled(FileId file) const {
   const Contention* contention = lookup(contended_, file);
   return contention != nullptr ? contention->settled : Stamp::max();

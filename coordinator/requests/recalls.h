@@ -33,6 +33,8 @@ class Recalls {
   void note_writer(FileId file, NodeId node);
   // Extents from more than one node may arrive out of the order of their stamps.
   bool is_contended(FileId file) const { return contended_.contains(file); }
+  // A node that has the file open for writing may be lost.
+  bool has_silent_writer(FileId file) const;
   // No extent stamped up to here is still to come.
   Stamp settled(FileId file) const;
 

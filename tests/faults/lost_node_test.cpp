@@ -66,6 +66,45 @@ TEST_F(LostNodeTest, AFileThatItHadJustBegunToRewriteKeepsItsOldContents) {
   EXPECT_TRUE(holds(global() / "restart", "a week of work"));
 }
 
+TEST_F(LostNodeTest, SoDoesOneThatAShellHadRedirectedTo) {
+  write_file(global() / "restart", "a week of work");
+  start({.nodes = 2, .paused = true});
+  const File rewritten(on(1) / "restart", O_WRONLY | O_TRUNC);
+  close(dup(rewritten.fd()));
+  lose(1);
+  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
+  job().kill();
+  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+}
+
+TEST_F(LostNodeTest, SoDoesOneThatOnlyTheOtherRanksHadFinished) {
+  write_file(global() / "restart", "a week of work");
+  start({.nodes = 2});
+  std::optional<File> finished(std::in_place, on(0) / "restart", O_WRONLY | O_TRUNC);
+  const File unfinished(on(1) / "restart", O_WRONLY);
+  finished->write_at(kMiB, "the second rank's part");
+  finished.reset();
+  lose(1);
+  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
+  job().kill();
+  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+}
+
+// People notice a lost node later than a file that is held open is published.
+TEST_F(LostNodeTest, TimeAloneDoesNotPublishWhatItLeftUnfinished) {
+  write_file(global() / "restart", "a week of work");
+  start({.nodes = 2});
+  const File rewritten(on(1) / "restart", O_WRONLY | O_TRUNC);
+  job().destroy_node(1);
+  const File log(on(0) / "log", O_WRONLY | O_CREAT);
+  log.write_at(0, "held open");
+  await("the later file's turn", [&] { return present(global() / "log"); });
+  declare_dead(1);
+  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
+  job().kill();
+  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+}
+
 TEST_F(LostNodeTest, OneThatHadDrainedCostsNothing) {
   start({.nodes = 2});
   write_checkpoint(1);
