@@ -139,9 +139,11 @@ uint64_t random_number() {
   return number;
 }
 
+std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id"); }
+
 std::string clock_domain() {
   std::error_code no_time_namespaces;
-  return read_file("/proc/sys/kernel/random/boot_id") +
+  return boot_id() +
          std::filesystem::read_symlink("/proc/self/ns/time", no_time_namespaces).native();
 }
 

@@ -59,6 +59,7 @@ std::string host_name();
 std::string user_name();
 uint64_t random_number();
 
+std::string boot_id();
 // Equal in two processes exactly if they read the same monotonic clock.
 std::string clock_domain();
 

@@ -32,17 +32,26 @@ void refuse_loops(Site& site) {
   }
 }
 
+bool leads_into(Site& site, const char* link, const Status& place) {
+  const auto is_place = [&](const Path& path) {
+    const auto found = attempt([&] { return look_up(site.source().get(), path.c_str()); });
+    return found && *found && same_inode(**found, place);
+  };
+  std::error_code unreachable;
+  for (Path above = canonical(site.source().path() / link, unreachable); above.has_relative_path();
+       above = above.parent_path()) {
+    if (is_place(above)) return true;
+  }
+  return is_place(read_link(site.source(), link));  // The place may be a link itself.
+}
+
 // What the link leads to would count as an extra, and be deleted before it is copied.
 void refuse_link_into_destination(Site& site, const char* name) {
   const auto link = look_up(site.source().get(), name);
   if (!link || !S_ISLNK(link->stx_mode)) return;
   const auto target = look_up(AT_FDCWD, site.root().target.c_str(), true);
-  std::error_code unreachable;
-  for (Path above = canonical(site.source().path() / name, unreachable);
-       target && above.has_relative_path(); above = above.parent_path()) {
-    if (const auto found = look_up(AT_FDCWD, above.c_str()); found && same_inode(*found, *target))
-      fail(ELOOP, "it leads into the destination, where --delete would remove it; move that away");
-  }
+  if (target && leads_into(site, name, *target))
+    fail(ELOOP, "it leads into the destination, where --delete would remove it; move that away");
 }
 
 // An earlier copy may have left the directory read-only, as its source is. FINISH closes it again.
@@ -193,6 +202,10 @@ void examine(Site& site, const char* name, bool may_exist) {
     } else if (target) {
       if (S_ISDIR(target->stx_mode)) fail(EISDIR, "the target is a directory; remove it first");
       entry.set_receipt(receipt_for(source, *target, site.plan().style()));
+    }
+    if (target && S_ISLNK(source.stx_mode) && entry.need() == msg::Entry::COPYING &&
+        leads_into(site, name, *target)) {
+      fail(ELOOP, "it is a link to what it would replace, which was kept; remove the link");
     }
     if (target && options.hard_links && target->stx_nlink > 1 && !S_ISDIR(target->stx_mode)) {
       entry.set_target_id(volumes.identify(site.target(), target_name.c_str(), *target));

@@ -32,6 +32,7 @@ void Leader::on_written(WorkerId worker, const msg::Written& written) {
 }
 
 void Leader::on_done(WorkerId worker, msg::Outcome& outcome) {
+  log_.note_directory();
   for (const msg::Problem& error : outcome.errors()) report(error.message());
   for (const std::string& warning : outcome.warnings()) report(warning);
   if (plan_.options.on_change) {

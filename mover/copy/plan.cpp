@@ -10,6 +10,7 @@
 #include "names.h"
 #include "resume_log.h"
 #include "status.h"
+#include "volumes.h"
 #include "warren/checksum.h"
 #include "warren/protocol.h"
 #include "warren/text.h"
@@ -225,7 +226,17 @@ uint64_t fingerprint_of(const Plan& plan, const std::vector<Source>& sources) {
   uint64_t hash = digest({kProtocolVersion, plan.style(), options.mirror, options.verify,
                           options.compare_contents, options.delete_extras,
                           checksum(options.link_dest.native())});
-  for (const Source& source : sources) hash = digest({hash, source.status.stx_ino});
+  absl::flat_hash_set<uint64_t> devices;
+  for (const Source& source : sources) {
+    hash = digest({hash, source.status.stx_ino});
+    // Inode numbers repeat from one host's own disk to the next.
+    const uint64_t device = device_of(source.status);
+    const int flags = O_PATH | (S_ISLNK(source.status.stx_mode) ? O_NOFOLLOW : 0);
+    if (devices.insert(device).second &&
+        kind_of_volume(open_file(source.path, flags)) == Volume::Kind::local) {
+      hash = checksum(boot_id(), digest({hash, device}));
+    }
+  }
   for (const Root& root : plan.roots) hash = checksum(root.new_name, hash);
   return hash;
 }
@@ -271,8 +282,8 @@ Plan make_plan(const std::vector<Path>& sources, const Path& destination, CopyOp
   const auto existing = look_at(target, true, "a destination");
   const std::string log = resume_log_name(found, target);
   // A directory that an interrupted run made is the copy, and not a place to copy into.
-  const bool resumes = found.size() == 1 && is_own_log(parent_of(target) / log, target) &&
-                       target.filename() != "." && !plan.options.mirror;
+  const bool resumes = found.size() == 1 && target.filename() != "." && !plan.options.mirror &&
+                       is_log_of(parent_of(target) / log, target);
   if (existing && S_ISDIR(existing->stx_mode) && !resumes) {
     place_inside(plan, found, target);
   } else if (found.size() == 1) {

@@ -6,15 +6,13 @@
 #include <cstring>
 
 #include "../backing.h"
+#include "warren/checksum.h"
 #include "warren/text.h"
 
 namespace warren::copying {
+namespace {
 
-uint64_t receipt_for(const Status& source, const Status& target, uint64_t style) {
-  return digest({version_of(source), static_cast<uint64_t>(source.stx_ctime.tv_sec),
-                 source.stx_ctime.tv_nsec, version_of(target), target.stx_mode, style});
-}
-
+// A server may give this user's files another owner, but then it gives the copy the same.
 bool is_own_log(const Path& path, const Path& copy) {
   const auto is_own = attempt([&] {
     const auto log = look_up(AT_FDCWD, path.c_str());
@@ -25,7 +23,42 @@ bool is_own_log(const Path& path, const Path& copy) {
   return is_own && *is_own;
 }
 
-ResumeLog::ResumeLog(Path path, const Path& copy) : path_(std::move(path)) {
+// Tells it from a later directory of that name, even with the same inode number.
+uint64_t receipt_for_directory(const Path& directory) {
+  const Fd parent = open_file(directory.parent_path() / ".", O_PATH);
+  const Fd opened = open_at(parent, directory.filename().c_str(), O_PATH, "open the directory");
+  return checksum(status_of(opened).identity.SerializeAsString());
+}
+
+Receipts parse(const std::string& bytes) {
+  Receipts receipts;
+  for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
+    uint64_t receipt = 0;
+    std::memcpy(&receipt, &bytes[at], sizeof receipt);
+    receipts.insert(receipt);
+  }
+  return receipts;
+}
+
+}  // namespace
+
+uint64_t receipt_for(const Status& source, const Status& target, uint64_t style) {
+  return digest({version_of(source), static_cast<uint64_t>(source.stx_ctime.tv_sec),
+                 source.stx_ctime.tv_nsec, version_of(target), target.stx_mode, style});
+}
+
+bool is_log_of(const Path& path, const Path& copy) {
+  const auto matches = attempt([&] {
+    if (!is_own_log(path, copy)) return false;
+    const Receipts receipts = parse(read_file(path));
+    // A run that was killed at once has made the directory, but nothing in it.
+    return receipts.empty() ? read_directory(open_file(copy, O_RDONLY | O_DIRECTORY)).empty()
+                            : receipts.contains(receipt_for_directory(copy));
+  });
+  return matches && *matches;
+}
+
+ResumeLog::ResumeLog(Path path, const Path& copy) : path_(std::move(path)), copy_(copy) {
   if (path_.empty()) return;
   Fd file(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
   if (!file) return;
@@ -40,15 +73,13 @@ ResumeLog::ResumeLog(Path path, const Path& copy) : path_(std::move(path)) {
 }
 
 Receipts ResumeLog::read() const {
-  Receipts receipts;
-  if (end_ == Offset{}) return receipts;
-  const std::string bytes = read_file(file_.path());
-  for (size_t at = 0; at + sizeof(uint64_t) <= bytes.size(); at += sizeof(uint64_t)) {
-    uint64_t receipt = 0;
-    std::memcpy(&receipt, &bytes[at], sizeof receipt);
-    receipts.insert(receipt);
-  }
-  return receipts;
+  return end_ == Offset{} ? Receipts{} : parse(read_file(file_.path()));
+}
+
+void ResumeLog::note_directory() {
+  if (!file_ || std::exchange(noted_directory_, true)) return;
+  const auto receipt = attempt([this] { return receipt_for_directory(copy_); });
+  if (receipt) append({&*receipt, 1});
 }
 
 void ResumeLog::append(std::span<const uint64_t> receipts) {

@@ -13,8 +13,8 @@ uint64_t receipt_for(const Status& source, const Status& target, uint64_t style)
 
 using Receipts = absl::flat_hash_set<uint64_t>;
 
-// A server may give this user's files another owner, but then it gives the copy the same.
-bool is_own_log(const Path& path, const Path& copy);
+// Whether `copy` is the very directory that the run with this log made.
+bool is_log_of(const Path& path, const Path& copy);
 
 // The receipts of an unfinished `cp`, which cannot go by times as `sync` does. It need not be
 // durable or whole: a missing receipt costs a copy, and a stray one matches nothing.
@@ -24,12 +24,16 @@ class ResumeLog {
   ResumeLog(Path path, const Path& copy);
 
   Receipts read() const;
+  // Call it once the copy's directory has been made, and before anything is put in it.
+  void note_directory();
   void append(std::span<const uint64_t> receipts);
   // Durably, and without a trace in its directory's time if `keep_time`.
   void remove(bool keep_time);
 
  private:
   Path path_;
+  Path copy_;
+  bool noted_directory_ = false;
   Fd file_;
   Offset end_;
 };

@@ -127,6 +127,34 @@ TEST_F(CpTest, NeverReplacesADirectoryOrWritesThroughALink) {
   EXPECT_EQ(list(at("outside")), Names{});
 }
 
+// Inputs are linked into a work directory, which is then copied back.
+TEST_F(CpTest, ALinkNeverReplacesWhatItLeadsTo) {
+  script(
+      "mkdir -p work home/tree/deep; printf a >home/file; printf b >home/tree/deep/f; ln -s file "
+      "home/alias;"
+      "ln -s $PWD/home/file $PWD/home/alias work; ln -s ../home/tree/deep work/tree; printf c "
+      ">work/result");
+  for (const char* verb : {"cp", "sync"}) {
+    const Outcome outcome = warren({verb, "--json", "work/", "home"});
+    EXPECT_TRUE(exited_with(outcome, 1));
+    EXPECT_EQ(Json::parse(outcome.out)["errors"], 3);
+    EXPECT_TRUE(holds(at("home/alias"), "a"));
+    EXPECT_TRUE(holds(at("home/tree/deep/f"), "b"));
+    EXPECT_TRUE(holds(at("home/result"), "c"));
+  }
+}
+
+TEST_F(CpTest, ADirectoryThatReplacedAFailedCopyIsNotTakenForIt) {
+  script("mkdir run; printf new >run/summary; ln -s nowhere run/broken");
+  EXPECT_TRUE(exited_with(warren({"cp", "-L", "run", "results"}), 1));
+  script("rm -r run/broken results");
+  // Birth times are as coarse as the kernel's tick.
+  script("sleep 0.02; mkdir results; printf keep >results/summary");
+  copy({"cp", "-L", "run", "results"});
+  EXPECT_TRUE(holds(at("results/summary"), "keep"));
+  EXPECT_TRUE(holds(at("results/run/summary"), "new"));
+}
+
 TEST_F(CpTest, FollowsLinksWhenAskedButNotRoundALoop) {
   script("ln -s f src/file; ln -s sub src/directory");
   copy({"cp", "-L", "src", "dst"});

@@ -132,6 +132,23 @@ TEST_F(TeamTest, TasksThatSeeDifferentSourcesAreRefused) {
   EXPECT_EQ(list(at("dst")), Names{});
 }
 
+TEST_F(TeamTest, SoAreThoseWhoseOwnDisksUseTheSameInodeNumbers) {
+  if (geteuid() != 0) GTEST_SKIP() << "mounting a tmpfs needs root";
+  script("mkdir dst");
+  std::list<Process> tasks;
+  for (int rank = 0; rank < 2; ++rank) {
+    Command launched = task(rank, 2, {"cp", "src", "dst"});
+    launched.arguments =
+        Arguments{"unshare", "-m", "sh", "-c", R"(mount -t tmpfs none src && exec "$@")", "sh"} +
+        launched.arguments;
+    tasks.emplace_back(launched);
+  }
+  for (Process& process : tasks) {
+    EXPECT_TRUE(exited_with(process.wait(), 1));
+  }
+  EXPECT_TRUE(contains(tasks.front().err(), "--alone"));
+}
+
 TEST_F(TeamTest, AloneWaitsForNobody) {
   script("echo 1 >src/f");
   must_run(task(3, 4, {"sync", "--alone", "src", "dst"}));
