@@ -191,6 +191,15 @@ void add_directive(Directives& all, const DirectiveLine& line) {
   all.scratches.push_back(scratch);
 }
 
+// The word that would end a here-document that begins on this line. It may be a shift instead.
+std::string delimiter_in(const std::string& line) {
+  const size_t arrows = line.find("<<");
+  if (arrows == std::string::npos) return {};
+  const size_t begin = std::min(line.find_first_not_of("- \t", arrows + 2), line.size());
+  const std::string word = line.substr(begin, line.find_first_of(" \t<>|;&)", begin) - begin);
+  return absl::StrReplaceAll(word, {{"'", ""}, {"\"", ""}, {"\\", ""}});
+}
+
 }  // namespace
 
 DirectiveLines directives_in_script(std::string_view script, const std::string& name) {
@@ -198,18 +207,26 @@ DirectiveLines directives_in_script(std::string_view script, const std::string& 
     fail(EINVAL, name + " is in UTF-16; save it as UTF-8");
   std::string text(script.substr(script.starts_with("\xEF\xBB\xBF") ? 3 : 0, kLongestHeader.bytes));
   if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
-  DirectiveLines lines;
+  Strings script_lines = absl::StrSplit(text, '\n');
+  std::map<std::string, size_t> last_numbers;
   size_t number = 0;
+  for (std::string& line : script_lines) {
+    absl::StripAsciiWhitespace(&line);
+    last_numbers[line] = ++number;
+  }
+  DirectiveLines lines;
   bool in_header = true;
   bool continues = false;
-  for (const auto piece : absl::StrSplit(text, '\n')) {
-    const std::string line(absl::StripAsciiWhitespace(piece));
+  for (number = 0; number < script_lines.size();) {
+    const std::string& line = script_lines[number];
     const auto here = [&, at = ++number] { return fmt::format("{}, line {}", name, at); };
     if (!line.starts_with('#')) {
       in_header = in_header && line.empty();
       continues = false;
-      // What follows may be the text of another script.
-      if (absl::StrContains(line, "<<")) break;
+      // A here-document may be the text of another script.
+      if (const std::string end = delimiter_in(line); !end.empty() && last_numbers[end] > number) {
+        while (script_lines[number] != end) ++number;
+      }
       continue;
     }
     const Strings words = words_of(line);

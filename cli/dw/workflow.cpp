@@ -198,27 +198,32 @@ void Workflow::copy_out(const Task& keep_going) {
   for (const std::string& text : lines_of(state_.path() / kDirectives))
     lines.push_back({"#DW " + quote(text), text});
   const Directives directives = Directives::parse(lines);
+  std::set<std::string> failed;
+  const auto try_to = [&](const std::string& scratch, const Task& step) {
+    const auto result = attempt(step);
+    if (result) return;
+    spdlog::error("{}", result.error().message);
+    failed.insert(scratch);
+  };
+  std::map<std::string, const ScratchRequest*> drained_here;
+  for (const ScratchRequest& request : directives.scratches) {
+    try_to(request.name, [&] {
+      Scratch::finish_drain(request.name, places_of(request), runs_coordinator(request));
+      if (runs_coordinator(request)) drained_here[request.name] = &request;
+    });
+  }
+  for (const Transfer& transfer : directives.transfers) {
+    if (!transfer.outward || !drained_here.contains(transfer.scratch)) continue;
+    const ScratchRequest& request = *drained_here.at(transfer.scratch);
+    const Path backing = places_of(request).backing;
+    for (const std::string& node : request.is_shared() ? Words{""} : node_directories(backing))
+      try_to(request.name, [&] { carry_out(transfer, backing / node, node, keep_going); });
+  }
   Words kept;
   for (const ScratchRequest& request : directives.scratches) {
-    const Scratch::Places places = places_of(request);
-    bool failed = false;
-    const auto try_to = [&](const Task& step) {
-      const auto result = attempt(step);
-      if (!result) spdlog::error("{}", result.error().message);
-      failed = failed || !result;
-    };
-    try_to([&] { Scratch::finish_drain(request.name, places, runs_coordinator(request)); });
-    if (!failed && runs_coordinator(request)) {
-      const Words nodes = request.is_shared() ? Words{""} : node_directories(places.backing);
-      for (const Transfer& transfer : directives.transfers) {
-        if (!transfer.outward || transfer.scratch != request.name) continue;
-        for (const std::string& node : nodes)
-          try_to([&] { carry_out(transfer, places.backing / node, node, keep_going); });
-      }
-    }
-    if (!failed) continue;
+    if (!failed.contains(request.name)) continue;
     const Path shared = place_.global / meeting_.on_global() / "data" / request.name;
-    kept.push_back(quote((request.is_shared() ? shared : places.backing).native()));
+    kept.push_back(quote((request.is_shared() ? shared : places_of(request).backing).native()));
   }
   if (kept.empty()) return;
   fail(EIO,

@@ -329,6 +329,16 @@ TEST_F(DirectiveTest, TeardownRecoversAfterEveryProcessWasKilled) {
   EXPECT_TRUE(holds(global() / "out/h-0/f", "undrained"));
 }
 
+TEST_F(DirectiveTest, CopiesOutOfSeveralScratchesRunInTheOrderWritten) {
+  EXPECT_TRUE(
+      succeeded(run_with("jobdw type=lustre capacity=1MiB name=aa\n"
+                         "jobdw type=lustre capacity=1MiB name=bb\n"
+                         "copy_out source=$DW_JOB_bb/f destination=G/out/\n"
+                         "copy_out source=$DW_JOB_aa/f destination=G/out/",
+                         "printf first >$DW_JOB_bb/f; printf last >$DW_JOB_aa/f")));
+  EXPECT_TRUE(holds(global() / "out/f", "last"));
+}
+
 TEST_F(DirectiveTest, EachStepDoesNothingForAJobWithoutDirectives) {
   write_file(sandbox().root() / "job.sh", "#!/bin/sh\n#SBATCH -N1\ntrue\n");
   EXPECT_EQ(must_run(warren_command({"dw", "check", sandbox().root() / "job.sh"})), "");

@@ -37,6 +37,18 @@ TEST(DirectiveTextTest, ReadsAHeaderHoweverItWasSaved) {
   }
 }
 
+// To pass over a copy_out would cost the job's results.
+TEST(DirectiveTextTest, ALateDirectiveIsRefusedAfterAHereDocumentToo) {
+  for (const std::string command : {"cat >a <<EOF\nn=3\nEOF", "cat <<- 'E' >a\n#DW other\n\tE",
+                                    "read a <<<b", "echo $((1 << 20))"}) {
+    const std::string complaint =
+        complaint_about(command + "\n#DW copy_out source=a destination=b\n");
+    const std::string line = fmt::format("line {}:", std::ranges::count(command, '\n') + 2);
+    EXPECT_TRUE(complaint.find(line) != std::string::npos && complaint.ends_with("move it up"))
+        << complaint;
+  }
+}
+
 TEST(DirectiveTextTest, SplitsAnOptionAsFluxDoes) {
   for (const char* text : {"#DW a b #DW c", "a b\n\nc\n", "#DW a \\\n b\r\n#DW c"})
     EXPECT_EQ(texts_of(directives_in_option(text)), (Texts{"a b", "c"})) << text;
@@ -97,7 +109,7 @@ TEST(DirectiveTextTest, RefusesByNameWithTheLine) {
     EXPECT_TRUE(complaint.starts_with("job.sh, line 2: ")) << line << "\n" << complaint;
     EXPECT_NE(complaint.find(cause), std::string::npos) << complaint;
   }
-  EXPECT_EQ(complaint_about(std::string("#DW ") + kJobdw + "\n" + out + "/global\n"), "");
+  EXPECT_EQ(complaint_about(fmt::format("#DW {}\n{}/global\n", kJobdw, out)), "");
 }
 
 // Passing over a copy_out would cost the job's results.
