@@ -70,10 +70,11 @@ void Scratch::finish_drain(const std::string& name, const Places& places, bool h
       !(had_coordinator && exists(places.backing / JobPaths(name).journal(), none))) {
     return;
   }
-  const pid_t recovery = start_command(
-      {std::filesystem::read_symlink("/proc/self/exe"), "recover", "--config", "/dev/null",
-       "--global", places.backing, "--job", name, "--stage", places.stage},
-      {});
+  const pid_t recovery = start_command({std::filesystem::read_symlink("/proc/self/exe"), "recover",
+                                        "--config", "/dev/null", "--global", places.backing,
+                                        "--job", name, "--stage", places.stage},
+                                       {})
+                             .pid;
   int status = 0;
   if (::waitpid(recovery, &status, 0) != recovery || status != 0)
     fail(EIO, fmt::format("not all of the scratch {} could be recovered", name));

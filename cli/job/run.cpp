@@ -185,12 +185,30 @@ class Run {
       spdlog::error("{}", started.error().message);
       return started.error().errnum == ENOENT ? kNotFound : kCannotExecute;
     }
-    command_ = *started;
+    command_ = started->pid;
     ::sigpending(&before_command_);
     int status = 0;
     while (::waitpid(command_, &status, WNOHANG) == 0) attend(1h);
     command_ = 0;
+    await_stragglers(*started);
     return WIFSIGNALED(status) ? kKilledBase + WTERMSIG(status) : WEXITSTATUS(status);
+  }
+
+  // A shell waits neither for `>(gzip >out)` nor, after SIGTERM, for a program that is saving its
+  // state. But a monitor that was left running must not use up the allocation.
+  void await_stragglers(const StartedCommand& command) {
+    constexpr Duration kPatience = 20s;
+    const Instant ended = std::chrono::steady_clock::now();
+    for (bool told = false; command.has_processes_left();) {
+      const Duration waited = std::chrono::steady_clock::now() - ended;
+      if (waited > 2s && !std::exchange(told, true))
+        spdlog::info("waiting up to {} s for processes that the command left", kPatience / 1s);
+      // A signal that ends the command may reach this process a moment later.
+      if ((attend(5ms) == 0 || !told) && waited < kPatience) continue;
+      return spdlog::warn(
+          "processes that the command left lose the mount, and files that they are writing end "
+          "here; have the command `wait` for them");
+    }
   }
 
   pb::JobStatus drain() {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <spawn.h>
 #include <spdlog/spdlog.h>
 #include <sys/mman.h>
@@ -72,10 +73,21 @@ ProgramOutcome run_program(const Words& command) {
   return {status == 0, read_file(output.path())};
 }
 
-pid_t start_command(const Words& command, const Path& directory) {
+StartedCommand start_command(const Words& command, const Path& directory) {
+  constexpr int kOutOfTheWay = 177;  // Of the numbers that scripts redirect.
+  std::array<int, 2> ends{};
+  check(::pipe2(ends.data(), O_CLOEXEC), "pipe");
+  Fd lifeline(ends[0]);
+  const Fd theirs(check(::fcntl(Fd(ends[1]).get(), F_DUPFD_CLOEXEC, kOutOfTheWay), "fcntl"));
   Spawner spawner(POSIX_SPAWN_SETSIGMASK);
+  spawner.inherit(theirs);
   if (!directory.empty()) spawner.enter(directory);
-  return spawner.spawn(command.front(), command);
+  return {spawner.spawn(command.front(), command), std::move(lifeline)};
+}
+
+bool StartedCommand::has_processes_left() const {
+  pollfd hangup{.fd = lifeline.get()};
+  return ::poll(&hangup, 1, 0) == 0;
 }
 
 Child::Child(Words arguments, const Fd& global)

@@ -47,7 +47,13 @@ struct ProgramOutcome {
 };
 ProgramOutcome run_program(const Words& command);
 
+struct StartedCommand {
+  pid_t pid = 0;
+  Fd lifeline;  // A pipe that it holds open, as do the processes that inherit its descriptors.
+
+  bool has_processes_left() const;
+};
 // Starts the user's command with this process's signals unblocked.
-pid_t start_command(const Words& command, const Path& directory);
+StartedCommand start_command(const Words& command, const Path& directory);
 
 }  // namespace warren

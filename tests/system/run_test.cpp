@@ -124,6 +124,14 @@ TEST_F(RunTest, PassesOptionsToItsNodes) {
             8 * kMiB);
 }
 
+TEST_F(RunTest, AProcessThatOutlivesTheCommandFinishesItsFile) {
+  write_file(global() / "f", "old");
+  EXPECT_TRUE(succeeded(run_script({}, R"(cd "$WARREN_MOUNT"
+      { while kill -0 $$ 2>/dev/null; do sleep 0.01; done; sleep 0.3; echo late; } >f &)")));
+  EXPECT_TRUE(holds(global() / "f", "late\n"));
+  await("its end", [] { return descendants().empty(); });
+}
+
 TEST_F(RunTest, SigtermEndsTheCommandAndDrains) {
   Process job(run_command(
       {"--drain-rate", "16K"},
