@@ -191,13 +191,19 @@ void add_directive(Directives& all, const DirectiveLine& line) {
   all.scratches.push_back(scratch);
 }
 
-// The word that would end a here-document that begins on this line. It may be a shift instead.
-std::string delimiter_in(const std::string& line) {
-  const size_t arrows = line.find("<<");
-  if (arrows == std::string::npos) return {};
-  const size_t begin = std::min(line.find_first_not_of("- \t", arrows + 2), line.size());
-  const std::string word = line.substr(begin, line.find_first_of(" \t<>|;&)", begin) - begin);
-  return absl::StrReplaceAll(word, {{"'", ""}, {"\"", ""}, {"\\", ""}});
+// The words that would end the here-documents that begin on this line. Some may be of shifts.
+Strings delimiters_in(std::string_view line) {
+  Strings delimiters;
+  for (size_t at = line.find("<<"); at < line.size(); at = line.find("<<", at)) {
+    at = line.find_first_not_of("- \t\\", at + 2);
+    if (at == std::string::npos) break;
+    const bool quoted = line[at] == '\'' || line[at] == '"';
+    const size_t end = quoted ? line.find(line[at], at + 1) : line.find_first_of(" \t<>|;&)", at);
+    const size_t begin = quoted ? at + 1 : at;
+    if (end > begin) delimiters.emplace_back(line.substr(begin, end - begin));
+    at = end;
+  }
+  return delimiters;
 }
 
 }  // namespace
@@ -224,8 +230,10 @@ DirectiveLines directives_in_script(std::string_view script, const std::string& 
       in_header = in_header && line.empty();
       continues = false;
       // A here-document may be the text of another script.
-      if (const std::string end = delimiter_in(line); !end.empty() && last_numbers[end] > number) {
+      for (const std::string& end : delimiters_in(line)) {
+        if (last_numbers[end] <= number) continue;
         while (script_lines[number] != end) ++number;
+        ++number;
       }
       continue;
     }

@@ -113,6 +113,7 @@ void FileRequests::finish_open(const CallPtr& call, FileId file, const pb::Open&
   job_.ledger.record_with([&](pb::Event& event) {
     *event.mutable_opened() = handle_for(call->node, file, request);
     event.mutable_opened()->set_bypass(bypass);
+    event.mutable_opened()->set_opened_after(raw(job_.state.last_step()));
   });
   if (request.write()) {
     job_.recalls.note_writer(file, call->node);

@@ -158,13 +158,13 @@ void JobRequests::give_up_open_files(NodeId node) {
     spdlog::warn("{} in {} is lost if {} had just created it", quote(name.name()),
                  quote(job_.state.display_path(FileId{name.dir()})), job_.sessions.name_of(node));
   }
-  absl::btree_set<FileId> files;
+  std::map<FileId, StepId> files;  // With the step after which the node first opened each.
   for (const auto& [id, handle] : job_.state.member(node).handles) {
     if (!handle.write() || job_.state.inode(FileId{handle.file()}).attr.nlink() == 0) continue;
     job_.commits.on_lost(handle);
-    files.insert(FileId{handle.file()});
+    files.emplace(FileId{handle.file()}, StepId{handle.opened_after()});
   }
-  for (const FileId file : files) {
+  for (const auto& [file, opened_after] : files) {
     const std::string doubt =
         fmt::format("{} may lack its last writes (it was open on {})",
                     quote(job_.state.display_path(file)), job_.sessions.name_of(node));
@@ -173,10 +173,10 @@ void JobRequests::give_up_open_files(NodeId node) {
     const BodyId id = inode.body;
     const Body& body = *job_.state.find(id);
     // Other nodes' closes say nothing of this one's part.
+    const StepId final_through = std::max(opened_after, StepId{job_.state.job().begun_through()});
     const bool unfinished = body.hidden && std::ranges::all_of(body.commits, [&](StepId step) {
                               const NodeId closer{job_.state.log().at(step).commit().node()};
-                              return closer != NodeId{} && closer != node &&
-                                     step > StepId{job_.state.job().begun_through()};
+                              return closer != NodeId{} && closer != node && step > final_through;
                             });
     // With no write since a close, it was most likely only waiting for its release, or for a lock.
     if (!job_.state.has_uncommitted_changes(inode) && (!unfinished || body.commits.empty()))

@@ -33,9 +33,15 @@ void refuse_loops(Site& site) {
 }
 
 bool leads_into(Site& site, const char* link, const Status& place) {
+  const auto names = [&](const Path& path, const Status& file, bool follow) {
+    const auto found = attempt([&] { return look_up(site.source().get(), path.c_str(), follow); });
+    return found && *found && same_inode(**found, file);
+  };
+  // Nothing is lost with a hard link in another directory.
   const auto is_place = [&](const Path& path) {
-    const auto found = attempt([&] { return look_up(site.source().get(), path.c_str()); });
-    return found && *found && same_inode(**found, place);
+    return names(path, place, false) &&
+           (S_ISDIR(place.stx_mode) || names(path.parent_path().empty() ? "." : path.parent_path(),
+                                             cached_status(site.target()), true));
   };
   std::error_code unreachable;
   for (Path above = canonical(site.source().path() / link, unreachable); above.has_relative_path();

@@ -1,5 +1,7 @@
 #include "resume_log.h"
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +13,9 @@
 
 namespace warren::copying {
 namespace {
+
+// For FUSE, where inode numbers may last no longer than the mount.
+constexpr uint64_t kAnyDirectory = 1;
 
 // A server may give this user's files another owner, but then it gives the copy the same.
 bool is_own_log(const Path& path, const Path& copy) {
@@ -27,6 +32,9 @@ bool is_own_log(const Path& path, const Path& copy) {
 uint64_t receipt_for_directory(const Path& directory) {
   const Fd parent = open_file(directory.parent_path() / ".", O_PATH);
   const Fd opened = open_at(parent, directory.filename().c_str(), O_PATH, "open the directory");
+  struct statfs filesystem {};
+  check(::fstatfs(opened.get(), &filesystem), "statfs");
+  if (filesystem.f_type == FUSE_SUPER_MAGIC) return kAnyDirectory;
   return checksum(status_of(opened).identity.SerializeAsString());
 }
 
@@ -52,8 +60,9 @@ bool is_log_of(const Path& path, const Path& copy) {
     if (!is_own_log(path, copy)) return false;
     const Receipts receipts = parse(read_file(path));
     // A run that was killed at once has made the directory, but nothing in it.
-    return receipts.empty() ? read_directory(open_file(copy, O_RDONLY | O_DIRECTORY)).empty()
-                            : receipts.contains(receipt_for_directory(copy));
+    return receipts.empty()
+               ? read_directory(open_file(copy, O_RDONLY | O_DIRECTORY)).empty()
+               : receipts.contains(kAnyDirectory) || receipts.contains(receipt_for_directory(copy));
   });
   return matches && *matches;
 }

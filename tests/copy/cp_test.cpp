@@ -144,6 +144,12 @@ TEST_F(CpTest, ALinkNeverReplacesWhatItLeadsTo) {
   }
 }
 
+TEST_F(CpTest, ALinkMayReplaceASnapshotsHardLinkToWhatItLeadsTo) {
+  script("mkdir now; printf x >now/a; ln now/a now/b; cp -al now then; ln -sf a now/b");
+  copy({"sync", "now", "then"});
+  EXPECT_TRUE(mirrors("now", "then"));
+}
+
 TEST_F(CpTest, ADirectoryThatReplacedAFailedCopyIsNotTakenForIt) {
   script("mkdir run; printf new >run/summary; ln -s nowhere run/broken");
   EXPECT_TRUE(exited_with(warren({"cp", "-L", "run", "results"}), 1));

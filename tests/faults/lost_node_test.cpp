@@ -90,6 +90,16 @@ TEST_F(LostNodeTest, SoDoesOneThatOnlyTheOtherRanksHadFinished) {
   EXPECT_TRUE(holds(global() / "restart", "a week of work"));
 }
 
+TEST_F(LostNodeTest, AFileThatWasWholeWhenItOpenedItIsNotInDoubt) {
+  write_file(global() / "restart", "old");
+  start({.nodes = 2, .paused = true});
+  write_file(on(0) / "restart", "new");
+  const File opened(on(1) / "restart", O_RDWR);
+  lose(1);
+  job().finish();
+  EXPECT_TRUE(holds(global() / "restart", "new"));
+}
+
 // People notice a lost node later than a file that is held open is published.
 TEST_F(LostNodeTest, TimeAloneDoesNotPublishWhatItLeftUnfinished) {
   write_file(global() / "restart", "a week of work");

@@ -40,7 +40,8 @@ TEST(DirectiveTextTest, ReadsAHeaderHoweverItWasSaved) {
 // To pass over a copy_out would cost the job's results.
 TEST(DirectiveTextTest, ALateDirectiveIsRefusedAfterAHereDocumentToo) {
   for (const std::string command : {"cat >a <<EOF\nn=3\nEOF", "cat <<- 'E' >a\n#DW other\n\tE",
-                                    "read a <<<b", "echo $((1 << 20))"}) {
+                                    "read a <<<b", "cat <<'END OF JOB'\n#DW other\nEND OF JOB",
+                                    "cat <<A; cat <<B\nA\n#DW other\nB", "echo $((1 << 20))"}) {
     const std::string complaint =
         complaint_about(command + "\n#DW copy_out source=a destination=b\n");
     const std::string line = fmt::format("line {}:", std::ranges::count(command, '\n') + 2);

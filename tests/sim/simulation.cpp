@@ -144,6 +144,8 @@ class Simulation {
           });
       expect(!!left, "{} cannot leave", node.name());
     }
+    // As after SIGTERM. A file that was held for an opener may yet be let go, even in a pause.
+    coordinator_.coordinator().hurry();
     coordinator_.coordinator().drain([](const Result<void>& result) { result.or_throw(); });
     co_await sleep(world_, 10s);
   }
