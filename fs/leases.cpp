@@ -65,8 +65,8 @@ void Leases::get_attr(pb::Request request, Link::Answer answer) {
 
 void Leases::on_opened(const pb::Reply& reply) {
   const FileId file{reply.file()};
-  if (reply.created() && changes_ == 0) {
-    attrs_[file] = {reply, {}, files_.find(file)->sharings};
+  if (const OpenFilePtr open = files_.find(file); open && reply.created() && changes_ == 0) {
+    attrs_[file] = {reply, {}, open->sharings};
   } else if (Lease* lease = warren::lookup(attrs_, file)) {
     // A create's lease is for that open only: the count of sharings starts anew after a close.
     if (lease->reply.created()) return void(attrs_.erase(file));
