@@ -7,7 +7,7 @@
 namespace warren {
 namespace {
 
-// The longest gap in a series. An outsider's file of a reserved name is hidden for as long.
+// The longest gap in a series. An outsider's file of a reserved name is hidden for twice as long.
 constexpr Duration kReservationTime = 50ms;
 constexpr size_t kMostSeries = 4096;
 
@@ -65,9 +65,11 @@ void CreateAhead::reserve(const pb::Request& create) {
   pb::Request request = create;
   request.mutable_make()->set_ahead(true);
   request.mutable_make()->mutable_open()->set_handle(raw(files_.new_handle()));
-  const Instant until = scheduler_.now() + kReservationTime;
-  link_.call(request, [this, request, until](Result<pb::Reply> reply) {
+  const Instant asked = scheduler_.now();
+  link_.call(request, [this, request, asked](Result<pb::Reply> reply) {
     if (!reply) return;
+    // A slow answer must not use up the time, nor a very late one be trusted.
+    const Instant until = std::min(scheduler_.now(), asked + kReservationTime) + kReservationTime;
     const pb::Name& name = request.make().name();
     reservations_[{name.dir(), name.name()}] = {request, std::move(*reply), until};
     expiry_.ring_within(until - scheduler_.now());
