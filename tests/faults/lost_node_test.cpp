@@ -12,6 +12,13 @@ class LostNodeTest : public FaultTest {
     declare_dead(node, witness);
   }
 
+  // Ends the job. The loss must be named, and the file on global be as it was.
+  void expect_rewrite_lost(const std::string& name, const std::string& old_contents) {
+    EXPECT_TRUE(failed_naming(try_drain(), {fmt::format("\"{}\"", name), node_name(1)}));
+    job().kill();
+    EXPECT_TRUE(holds(global() / name, old_contents));
+  }
+
   void write_checkpoint(int step) {
     const std::string directory = fmt::format("checkpoint.{}", step);
     fs::create_directory(on(0) / directory);
@@ -61,9 +68,7 @@ TEST_F(LostNodeTest, AFileThatItHadJustBegunToRewriteKeepsItsOldContents) {
   start({.nodes = 2});
   const File rewritten(on(1) / "restart", O_WRONLY | O_TRUNC);
   lose(1);
-  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
-  job().kill();
-  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+  expect_rewrite_lost("restart", "a week of work");
 }
 
 TEST_F(LostNodeTest, SoDoesOneThatAShellHadRedirectedTo) {
@@ -72,9 +77,7 @@ TEST_F(LostNodeTest, SoDoesOneThatAShellHadRedirectedTo) {
   const File rewritten(on(1) / "restart", O_WRONLY | O_TRUNC);
   close(dup(rewritten.fd()));
   lose(1);
-  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
-  job().kill();
-  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+  expect_rewrite_lost("restart", "a week of work");
 }
 
 TEST_F(LostNodeTest, SoDoesOneThatOnlyTheOtherRanksHadFinished) {
@@ -85,9 +88,7 @@ TEST_F(LostNodeTest, SoDoesOneThatOnlyTheOtherRanksHadFinished) {
   finished->write_at(kMiB, "the second rank's part");
   finished.reset();
   lose(1);
-  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
-  job().kill();
-  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+  expect_rewrite_lost("restart", "a week of work");
 }
 
 TEST_F(LostNodeTest, AFileThatWasWholeWhenItOpenedItIsNotInDoubt) {
@@ -110,9 +111,7 @@ TEST_F(LostNodeTest, TimeAloneDoesNotPublishWhatItLeftUnfinished) {
   log.write_at(0, "held open");
   await("the later file's turn", [&] { return present(global() / "log"); });
   declare_dead(1);
-  EXPECT_TRUE(failed_naming(try_drain(), {"\"restart\"", node_name(1)}));
-  job().kill();
-  EXPECT_TRUE(holds(global() / "restart", "a week of work"));
+  expect_rewrite_lost("restart", "a week of work");
 }
 
 TEST_F(LostNodeTest, OneThatHadDrainedCostsNothing) {
